@@ -1,0 +1,37 @@
+"""The plugin API of readygate: all that a check kind needs. See docs/plugins.md."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from sidecar.check import Check
+    from sidecar.context import Context
+    from sidecar.fields import Address, Duration, Port
+    from sidecar.resources import Install, Permission, Resource
+    from sidecar.tls import Tls
+    from sidecar.verdicts import Broken, NotReady, Unknown
+else:
+
+    def __getattr__(name: str) -> object:
+        # On first use, because `serve` binds its port before it imports anything slow.
+        if name in __all__:
+            for module in ("verdicts", "resources", "fields", "check", "tls", "context"):
+                if found := vars(import_module(f"sidecar.{module}")).get(name):
+                    return found
+        raise AttributeError(f"module 'sidecar' has no attribute {name!r}")
+
+
+__all__ = [
+    "Address",
+    "Broken",
+    "Check",
+    "Context",
+    "Duration",
+    "Install",
+    "NotReady",
+    "Permission",
+    "Port",
+    "Resource",
+    "Tls",
+    "Unknown",
+]

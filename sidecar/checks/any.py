@@ -1,0 +1,56 @@
+"""`any`: one of these checks is ready."""
+
+import asyncio
+from collections.abc import Iterator
+
+from sidecar import Broken, Check, Context, Install, NotReady, Permission, Unknown
+from sidecar.check import Entry
+from sidecar.verdicts import Result, State
+
+RETRY = 0.1
+
+
+class AnyCheck(Check, frozen=True):
+    checks: tuple[Entry, ...]
+
+    def __post_init__(self) -> None:
+        if not self.checks:
+            raise ValueError("it has no checks, so it could never be ready; add one")
+
+    def label(self) -> str:
+        return ",".join(entry.name for entry in self.checks)[:200]
+
+    def default_timeout(self) -> float:
+        return 1 + max(entry.timeout for entry in self.checks)
+
+    def permissions(self, install: Install) -> Iterator[Permission]:
+        for entry in self.checks:
+            yield from entry.check.permissions(install)
+
+    async def probe(self, context: Context) -> None:
+        results: dict[int, Result] = {}
+
+        async def pursue(index: int, entry: Entry) -> None:
+            # One that hangs must not keep the others from being asked again.
+            while True:
+                results[index] = await context.nested(entry).judge()
+                if results[index].state is State.READY or len(results) == len(self.checks):
+                    return
+                await asyncio.sleep(entry.interval or RETRY)
+
+        tasks = [asyncio.create_task(pursue(index, entry)) for index, entry in enumerate(self.checks)]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+        states = {result.state for result in results.values()}
+        if State.READY in states:
+            return
+        broken = any(result.broken for result in results.values())
+        raise (Unknown if State.UNKNOWN in states else Broken if broken else NotReady)(
+            "NoneReady",
+            "; ".join(f"{e.name}: {results[i].reason}: {results[i].cause}" for i, e in enumerate(self.checks)),
+            "; ".join(results[i].remedy for i in sorted(results) if results[i].remedy),
+            poll=any(result.poll for result in results.values()),
+        )

@@ -1,0 +1,31 @@
+"""`api`: discovery lists this resource."""
+
+from collections.abc import Iterator
+
+from sidecar import Check, Context, Install, NotReady, Permission
+from sidecar.fields import is_dns_name
+from sidecar.resources import LIST_API_SERVERS
+
+
+class ApiCheck(Check, frozen=True):
+    resource: str
+
+    def __post_init__(self) -> None:
+        if not all(is_dns_name(part) for part in self.resource.split("/", 1)):
+            raise ValueError(
+                f"{self.resource!r} is not a resource; write PLURAL.GROUP or PLURAL.GROUP/VERSION in lower case"
+            )
+
+    def permissions(self, install: Install) -> Iterator[Permission]:
+        yield LIST_API_SERVERS
+
+    async def probe(self, context: Context) -> None:
+        name, _, version = self.resource.partition("/")
+        plural, _, group = name.partition(".")
+        with context.api() as cluster:
+            found = await cluster.discovery.find(group, plural, version)
+            if not found:
+                similar = await cluster.discovery.similar(name)
+                remedy = f"did you mean {similar}?" if similar else "install what provides it"
+                raise NotReady("KindNotServed", f"{self.resource} is not in discovery", remedy)
+            await context.remember("everywhere", found, lambda: cluster.await_discovery([found]))

@@ -1,0 +1,20 @@
+"""`dns`: this name resolves."""
+
+import asyncio
+
+from sidecar import Check, Context
+from sidecar.fields import check_host
+from sidecar.network import dial_failure
+
+
+class DnsCheck(Check, frozen=True):
+    host: str
+
+    def __post_init__(self) -> None:
+        check_host(self.host)
+
+    async def probe(self, context: Context) -> None:
+        try:
+            await asyncio.get_running_loop().getaddrinfo(self.host, None)
+        except OSError as error:
+            raise dial_failure(self.host, error) from None

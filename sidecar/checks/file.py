@@ -1,0 +1,23 @@
+"""`file`: this path exists."""
+
+import asyncio
+from pathlib import Path
+
+from sidecar import Broken, Check, Context, NotReady
+
+
+class FileCheck(Check, frozen=True):
+    path: str
+
+    def __post_init__(self) -> None:
+        if not self.path or "\0" in self.path:
+            raise ValueError(f"{self.path!r} is not a path")
+
+    async def probe(self, context: Context) -> None:
+        try:
+            await asyncio.to_thread(Path(self.path).stat)  # A network volume can hang.
+        except (FileNotFoundError, NotADirectoryError):
+            remedy = "if it should, check that its volume is mounted in this container too"
+            raise NotReady("FileNotFound", f"{self.path} does not exist", remedy) from None
+        except OSError as error:
+            raise Broken("UnreadableFile", f"{self.path}: {error.strerror}") from None

@@ -1,0 +1,62 @@
+"""`grpc`: the server's health service says SERVING."""
+
+from grpclib import GRPCError, Status
+from grpclib.client import Channel
+from grpclib.config import Configuration
+from grpclib.exceptions import ProtocolError, StreamTerminatedError
+from grpclib.health.v1.health_grpc import HealthStub
+from grpclib.health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
+
+from sidecar import Address, Broken, Check, Context, NotReady, Tls
+from sidecar.headers import Headers, check_headers, read_headers
+from sidecar.network import dial_failure
+
+
+class GrpcCheck(Check, frozen=True):
+    address: Address
+    service: str = ""
+    tls: Tls | None = None
+    metadata: Headers = {}
+
+    def __post_init__(self) -> None:
+        check_headers(self.metadata, r"(?i)(?!grpc-|te$|content-type$|user-agent$)[-_.0-9a-z]+")
+
+    def label(self) -> str:
+        return f"{self.address}/{self.service}".removesuffix("/")
+
+    async def probe(self, context: Context) -> None:
+        try:
+            status = await self._ask()
+        except GRPCError as error:
+            raise self._meaning(error) from None
+        except (OSError, ProtocolError, StreamTerminatedError) as error:
+            raise dial_failure(self.address, error) from None
+        if status == HealthCheckResponse.SERVICE_UNKNOWN:
+            raise self._meaning(GRPCError(Status.NOT_FOUND))
+        if status != HealthCheckResponse.SERVING:
+            said = "NOT_SERVING" if status == HealthCheckResponse.NOT_SERVING else "UNKNOWN"
+            raise NotReady("NotServing", f"{self.label()} says {said}")
+
+    async def _ask(self) -> int:
+        metadata = {name.lower(): value for name, value in read_headers(self.metadata).items()}
+        if not all(value.isascii() or name.endswith("-bin") for name, value in metadata.items()):
+            raise Broken("Error", "gRPC metadata must be ASCII, unless its key ends in -bin")
+        encoded = [(name, value.encode() if name.endswith("-bin") else value) for name, value in metadata.items()]
+        trust = self.tls.context() if self.tls else None
+        if trust:
+            trust.set_alpn_protocols(["h2"])
+        name = (self.tls and self.tls.server_name) or None
+        host, port = self.address.host, self.address.port
+        # A new connection each time: gRPC's own reconnection backs off for far too long.
+        async with Channel(host, port, ssl=trust, config=Configuration(ssl_target_name_override=name)) as channel:
+            answer = await HealthStub(channel).Check(HealthCheckRequest(service=self.service), metadata=encoded)
+        return int(answer.status)
+
+    def _meaning(self, error: GRPCError) -> NotReady:
+        if error.status is Status.NOT_FOUND:
+            cause = f"{self.address} does not know the service {self.service!r}"
+            return NotReady("UnknownService", cause, "check `service`; leave it out for the whole server")
+        if error.status is Status.UNIMPLEMENTED:
+            remedy = "register grpc.health.v1 in the server, or use a `tcp` check"
+            return Broken("NoHealthService", f"{self.address} has no health service", remedy)
+        return Broken("GrpcError", f"{self.address} answered {error.status.name}: {error.message}")

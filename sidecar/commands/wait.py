@@ -1,0 +1,27 @@
+import asyncio
+import signal
+from argparse import Namespace
+
+from sidecar import oneshot, process
+from sidecar.errors import UsageError
+from sidecar.fields import Duration
+from sidecar.progress import Progress
+from sidecar.runner import Runner
+
+
+def run(arguments: Namespace) -> int:
+    try:
+        timeout = Duration.parse(arguments.timeout)
+    except ValueError as error:
+        raise UsageError(f"--timeout: {error}") from None
+    return process.run_loop(_wait(oneshot.runner_for(arguments), timeout))
+
+
+async def _wait(runner: Runner, timeout: float) -> int:
+    progress = Progress(runner.gate)
+    runner.observers.append(progress)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, runner.drain)
+    async with oneshot.running(runner):
+        is_open = await runner.ask(timeout)
+    progress.finish(is_open)
+    return 0 if is_open else 124

@@ -1,0 +1,137 @@
+"""Requests to the API server: each has a deadline, and a failing server gets only a few a second."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from time import monotonic
+from typing import TypeVar
+
+import aiohttp
+
+from sidecar.kube.access import Access
+from sidecar.kube.connection import Connection, connect
+from sidecar.kube.messages import JSON, MAX_BODY, Forbidden, Request, Response, Throttled, Unreachable
+from sidecar.kube.pacer import Pacer
+from sidecar.network import read_up_to
+from sidecar.verdicts import Unknown, describe
+
+T = TypeVar("T")
+
+CONNECT_TIMEOUT = 3.0
+PEER_CONNECT_TIMEOUT = 1.0  # An API server that a network policy hides costs this much, once.
+QUICK_READ = 3.0  # Silence for this long most likely means a dead connection.
+SLOW_READ = 20.0  # If a new connection is silent too, the server is just slow.
+
+
+class Client:
+    def __init__(self, access: Access) -> None:
+        self.access = access
+        self._connection: Connection | None = None
+        self._outdated = False
+        self._connecting = asyncio.Lock()
+        self._pacers: dict[str | None, Pacer] = {}
+        self._read_timeout = QUICK_READ
+
+    async def namespace(self) -> str:
+        return (self._connection or await self._connect()).namespace
+
+    async def fetch(self, request: Request, parse: Callable[[Response], T]) -> T:
+        """Parses the answer in here, so that garbage counts as a failure and is paced like one."""
+        is_read = request.method == "GET"  # A dry run waits on webhooks, so only its check's deadline applies.
+        async with self._pacer(request).turn(_key(request)):
+            started = monotonic()
+            async with self._open(request, self._read_timeout if is_read else None) as response:
+                body = await read_up_to(response, MAX_BODY)
+            if monotonic() - started < QUICK_READ / 2:
+                self._read_timeout = QUICK_READ
+            answer = Response(response.status, body, response.headers.get("ETag", ""))
+            if response.status >= 300 and not request.is_answer(answer):
+                raise self._failure(request, response, answer)
+            return parse(answer)
+
+    async def stream(self, request: Request, consume: Callable[[bytes], None], opened: Callable[[], None]) -> None:
+        """Feeds a watch's bytes to `consume` until the server ends it. The caller sets the deadline."""
+        async with AsyncExitStack() as stack:
+            async with self._pacer(request).turn(_key(request)):
+                response = await stack.enter_async_context(self._open(request, None))
+                if response.status != 200:
+                    answer = Response(response.status, await read_up_to(response, MAX_BODY))
+                    raise self._failure(request, response, answer)
+            opened()
+            async for piece in response.content.iter_any():
+                consume(piece)
+
+    def distrust_connections(self) -> None:
+        """When one connection dies in silence, those idling beside it are likely dead too."""
+        self._outdated = True
+
+    async def close(self) -> None:
+        if self._connection:
+            await self._connection.close()
+
+    def _pacer(self, request: Request) -> Pacer:
+        if request.server not in self._pacers:
+            self._pacers[request.server] = Pacer()
+        return self._pacers[request.server]
+
+    async def _connect(self) -> Connection:
+        async with self._connecting:
+            if not self._connection or self._outdated:
+                old, self._connection = self._connection, await connect(self.access)
+                self._outdated = False
+                if old:
+                    await old.close()
+            return self._connection
+
+    @asynccontextmanager
+    async def _open(self, request: Request, read_timeout: float | None) -> AsyncIterator[aiohttp.ClientResponse]:
+        connection = await self._connect()
+        headers = {"Accept": JSON} | (request.headers or {})
+        connect_timeout = PEER_CONNECT_TIMEOUT if request.server else CONNECT_TIMEOUT
+        self.access.requests += 1
+        with self._network_errors(request):
+            async with await connection.send(
+                request.method,
+                request.path,
+                query=request.query or {},
+                headers=headers,
+                body=request.body,
+                server=request.server,
+                timeout=aiohttp.ClientTimeout(sock_connect=connect_timeout, sock_read=read_timeout),
+            ) as response:
+                yield response
+
+    @contextmanager
+    def _network_errors(self, request: Request) -> Iterator[None]:
+        remedy = "check that the API server is up, and that no network policy or mesh proxy is in the way"
+        try:
+            yield
+        except Unknown:
+            raise
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            if isinstance(error, aiohttp.ClientSSLError) and not request.server:
+                self._outdated = True  # The CA may have been rotated.
+            raise Unreachable("ApiUnreachable", describe(error), remedy) from None
+        except Exception as error:  # Also a token file that vanished, and a session closed under a request.
+            if isinstance(error, aiohttp.SocketTimeoutError) and not request.server:
+                self._read_timeout = SLOW_READ
+                self.distrust_connections()
+            # The text of a response error would show the proxy's URL, password included.
+            cause = f"HTTP {error.status}" if isinstance(error, aiohttp.ClientResponseError) else describe(error)
+            raise Unknown("ApiUnreachable", cause, remedy) from None
+
+    def _failure(self, request: Request, response: aiohttp.ClientResponse, answer: Response) -> Unknown:
+        cause = f"the API server answered {answer.status}: {answer.message}"
+        if (delay := response.headers.get("Retry-After", "")).isdecimal():
+            self._pacer(request).hold_off(float(delay))
+        if answer.status == 401:
+            self._outdated = True  # The token may have been rotated.
+            return Unknown("Unauthorized", cause, "renew the credentials; they are read again on each try")
+        if answer.status == 403:
+            return Forbidden("Forbidden", answer.message, request.needs.remedy() if request.needs else "")
+        return Throttled("Throttled", cause) if answer.status == 429 else Unknown("ApiError", cause)
+
+
+def _key(request: Request) -> str:
+    query = request.query or {}
+    return " ".join([request.path, *(query.get(key, "") for key in ("fieldSelector", "labelSelector", "watch"))])

@@ -1,0 +1,133 @@
+"""Calls a webhook as the API server would. Nothing here ever holds the service account's token."""
+
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from functools import lru_cache
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from sidecar.context import Context
+from sidecar.fields import join_address
+from sidecar.kube import route
+from sidecar.kube.objects import ClientConfig, Object
+from sidecar.network import dial_failure, one_of, read_up_to
+from sidecar.tls import client_context
+from sidecar.verdicts import Broken, NotReady
+from sidecar.version import __version__
+
+MAX_ANSWER = 1 << 20
+ADMISSION = ("admission.k8s.io", "AdmissionReview")
+CONVERSION = ("apiextensions.k8s.io", "ConversionReview")
+
+
+class Review(NamedTuple):
+    of: tuple[str, str]  # ADMISSION or CONVERSION
+    versions: list[str]  # As the webhook declares them.
+    request: dict[str, Any]
+
+
+class _Result(Object):
+    status: str = ""
+    message: str = ""
+
+
+class _Response(Object):
+    uid: str = ""
+    result: _Result | None = None
+
+
+class _Answer(Object):
+    response: _Response
+    api_version: str = ""
+    kind: str = ""
+
+
+class Caller(NamedTuple):
+    context: Context
+    port: int | None
+    session: aiohttp.ClientSession
+
+    async def call(self, title: str, client: ClientConfig, review: Review) -> None:
+        """Raises NotReady unless the webhook works."""
+        try:
+            await self._call(client, review)
+        except NotReady as refusal:
+            refusal.cause = f"{title}: {refusal.cause}"
+            raise
+
+    async def _call(self, client: ClientConfig, review: Review) -> None:
+        if not (service := client.service):
+            url = URL(client.url)
+            return await self._ask(url, url.raw_host or "", _trust(client.ca_bundle, url.raw_host), review)
+        if not client.ca_bundle:  # No public CA signs a Service's name.
+            raise NotReady("NoCaBundle", "it has no caBundle yet", "look at whatever injects it", poll=False)
+        name = f"{service.name}.{service.namespace}.svc"
+        trust = _trust(client.ca_bundle, name)
+        addresses = await route.destinations(self.context, service, self.port)
+        urls = [URL(f"https://{join_address(*address)}").with_path(service.path) for address in addresses]
+        return await one_of(self._ask(url, name, trust, review) for url in urls) if urls else None
+
+    async def _ask(self, url: URL, name: str, trust: ssl.SSLContext, review: Review) -> None:
+        # The API server takes the first that it knows.
+        version = next((version for version in review.versions if version in ("v1", "v1beta1")), None)
+        if not version:
+            raise Broken("NoReviewVersion", "it declares neither v1 nor v1beta1 reviews", poll=False)
+        (group, kind), uid, peer = review.of, str(uuid4()), join_address(url.raw_host or "", url.port or 443)
+        sent = {"apiVersion": f"{group}/{version}", "kind": kind, "request": {"uid": uid, **review.request}}
+        try:
+            async with self.session.post(
+                url, json=sent, ssl=trust, server_hostname=name, allow_redirects=False
+            ) as response:
+                body = await read_up_to(response, MAX_ANSWER)
+        except (aiohttp.ClientError, OSError) as error:
+            raise dial_failure(peer, error) from None
+        if 300 <= response.status < 400:
+            raise Broken("Redirected", f"{peer} answered with a redirect", "serve reviews at the path itself")
+        if not 200 <= response.status <= 206:
+            raise NotReady("BadStatus", f"{peer} answered {response.status} at {url.path}")
+        if len(body) > MAX_ANSWER:
+            raise Broken("ResponseTooLarge", f"{peer} sent more than {MAX_ANSWER >> 20} MiB")
+        _judge(body, sent, peer)
+
+
+@asynccontextmanager
+async def caller(context: Context, port: int | None) -> AsyncIterator[Caller]:
+    """Connections last for one probe, so that each probe sees the certificate that is served now."""
+    headers = {
+        "User-Agent": f"readygate/{__version__}",
+        "Accept": "application/json",
+        "Accept-Encoding": "identity",
+    }
+    async with aiohttp.ClientSession(headers=headers, auto_decompress=False) as session:
+        yield Caller(context, port, session)
+
+
+@lru_cache(maxsize=32)
+def _trust(bundle: bytes, name: str | None) -> ssl.SSLContext:
+    """One for each name, so that a connection verified for one name is never reused for another."""
+    try:
+        return client_context(ca_data=bundle.decode("ascii", "ignore") if bundle else None)
+    except (ssl.SSLError, ValueError):
+        remedy = "look at whatever injects it"
+        raise NotReady("NoCaBundle", "its caBundle holds no certificate", remedy, poll=False) from None
+
+
+def _judge(body: bytes, sent: dict[str, Any], peer: str) -> None:
+    try:
+        answer = msgspec.json.decode(body, type=_Answer)
+    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
+        raise Broken("BadResponse", f"{peer} did not answer with a review: {error}") from None
+    # The API server lets a v1beta1 answer leave out its type and uid.
+    lenient = sent["apiVersion"].endswith("/v1beta1")
+    if not lenient and (answer.api_version, answer.kind) != (sent["apiVersion"], sent["kind"]):
+        raise Broken("BadResponse", f"{peer} did not answer with a {sent['apiVersion']} {sent['kind']}")
+    if answer.response.uid != sent["request"]["uid"] and (answer.response.uid or not lenient):
+        raise Broken("WrongUid", f"{peer} did not echo the review's uid")
+    result = answer.response.result or _Result()
+    if sent["kind"] == CONVERSION[1] and result.status != "Success":
+        raise NotReady("ConversionFailed", f"{peer} answered {result.status or 'no result'}: {result.message}")

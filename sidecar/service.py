@@ -1,0 +1,60 @@
+"""The life of the sidecar: awake while it is needed, at rest when not, and gone soon after SIGTERM."""
+
+import asyncio
+import signal
+import socket
+from time import monotonic
+
+from sidecar.kube.access import Access
+from sidecar.kube.events import Events
+from sidecar.logs import log
+from sidecar.reload import Reloader
+from sidecar.reporter import Reporter
+from sidecar.runner import Runner
+from sidecar.server import Server
+from sidecar.version import __version__
+
+TICK = 0.5
+
+
+async def serve(bound: socket.socket, reloader: Reloader, access: Access, rest_after: float) -> int:
+    runner = Runner(reloader.entries, access)
+    reporter = Reporter(runner.gate, Events(access))
+    runner.observers.append(reporter)
+
+    def metrics() -> bytes:
+        from sidecar.metrics import render
+
+        return render(runner, reporter, reloader)
+
+    log.info("serving", version=__version__, port=bound.getsockname()[1], checks=len(reloader.entries))
+    server = Server(runner, metrics)
+    listener = await server.listen(bound)
+    living = asyncio.create_task(_live(runner, reporter, reloader, rest_after))
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, living.cancel)
+    await asyncio.wait([living])
+    if not living.cancelled():
+        living.result()
+    log.info("stopping")
+    listener.close()
+    runner.drain()
+    await asyncio.sleep(0)  # Held requests answer before their connections are told to close.
+    server.pre_shutdown()
+    await asyncio.gather(server.shutdown(0.2), runner.stop())
+    return 0
+
+
+async def _live(runner: Runner, reporter: Reporter, reloader: Reloader, rest_after: float) -> None:
+    while True:
+        if (entries := await reloader.poll()) is not None:
+            runner.configure(entries)
+        if not runner.running:
+            runner.start()
+        await asyncio.sleep(TICK)
+        reporter.remind()
+        if runner.gate.passable and monotonic() - runner.asked_at >= rest_after:
+            log.info("resting")
+            await runner.stop()
+            await runner.wanted.wait()
+            log.info("waking")
