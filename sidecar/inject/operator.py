@@ -1,0 +1,184 @@
+"""Works out, from the manifests alone, which workload is the operator and what leads to it."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from sidecar.fields import is_dns_name
+from sidecar.inject import offline, views
+from sidecar.kube.objects import ClientConfig
+from sidecar.manifests import RENDER_FIRST, Document, Manifest
+from sidecar.resources import CRDS, WEBHOOK_CONFIGURATIONS, Resource
+from sidecar.shipped import is_a, view
+
+CHECKSUM = "readygate/checksum"  # On the pod template.
+OWNER = "readygate/workload"  # On each object that `inject` makes.
+
+Editable = TypeVar("Editable", views.Workload, views.Service)
+
+
+class Operator:
+    def __init__(self, documents: list[Document], wanted: str, namespace: str) -> None:
+        self.notes: list[str] = []
+        self.objects = [manifest for document in documents for manifest in document.objects()]
+        self.crds = [view(m, views.Crd) for m in self.objects if is_a(m, CRDS)]
+        self.crd_names: list[str] = []  # Of every CRD that is checked, shipped or not.
+        self.configurations = [
+            view(m, views.Configuration) for m in self.objects if any(is_a(m, r) for r in WEBHOOK_CONFIGURATIONS)
+        ]
+        self._clients = {("crd", crd.metadata.name): _conversion(crd) for crd in self.crds}
+        for configuration in self.configurations:
+            clients = self._clients.setdefault(("admission", configuration.metadata.name), [])
+            clients += (hook.client_config for hook in configuration.webhooks)
+        self.all_clients = [client for clients in self._clients.values() for client in clients]
+        self._services = [_editable(m, views.Service) for m in self._of("v1", "Service")]
+        self.workload = self._choose(wanted)
+        self.account = self.workload.pod.service_account_name or self.workload.pod.service_account or "default"
+        self.namespace = self._find_namespace(namespace)
+        self.services = [s for s in self._selecting(self.workload) if s.metadata.namespace in ("", self.namespace)]
+        self.generated = [m for m in self.objects if self._is_generated(m)]
+
+    def clients(self, kind: str, name: str) -> list[ClientConfig] | None:
+        """The webhooks of a `crd` or `admission` check, or None if its object is not in the manifests."""
+        return self._clients.get((kind, name))
+
+    def service_for(self, client: ClientConfig) -> views.Service | None:
+        """The Service through which the operator's own pod serves this webhook, if it does."""
+        called = client.service and (client.service.namespace, client.service.name)
+        return next((s for s in self.services if (self.namespace, s.metadata.name) == called), None)
+
+    def local_port(self, client: ClientConfig) -> int | None:
+        if not client.service or not (service := self.service_for(client)):
+            return None
+        pod, number = self.workload.pod, client.service.port
+        named = {port.name: port.container_port for c in pod.init_containers + pod.containers for port in c.ports}
+        for port in service.spec.ports:
+            if (port.port, port.protocol) == (number, "TCP"):
+                target = port.target_port or port.port
+                if isinstance(target, str) and target not in named:
+                    raise ValueError(f"Service {service.metadata.name} targets a port {target!r} that the pod lacks")
+                return named[target] if isinstance(target, str) else target
+        raise ValueError(f"a webhook calls port {number} of Service {service.metadata.name}, which has no such port")
+
+    def webhook_services(self, resource: Resource, name: str) -> list[tuple[str, str]]:
+        clients = self.clients("crd" if resource == CRDS else "admission", name)
+        if clients is None:  # The operator makes it, most likely with a Service that selects its own pod.
+            return [(self.namespace, service.metadata.name) for service in self.services]
+        return [(client.service.namespace, client.service.name) for client in clients if client.service]
+
+    def resource(self, spelling: str) -> Resource:
+        return offline.resolve(spelling, self.crds, self.crd_names, self.notes)
+
+    def account_manifests(self) -> list[Manifest]:
+        return [m for m in self._of("v1", "ServiceAccount") if _meta(m).name == self.account]
+
+    def new_object(self, api_version: str, kind: str, *, namespace: str | None) -> Manifest:
+        """An object that belongs to the gate: in a namespace, or in none if it is the cluster's."""
+        workload = self.workload.metadata
+        metadata: Manifest = {"name": f"{workload.name[:243].rstrip('-.')}-readygate"}
+        if namespace != self.namespace:  # Others may install the same operator beside it.
+            metadata["name"] = f"readygate:{self.namespace}:{workload.name}"
+        # Where the workload names no namespace, its objects follow it to the one given to kubectl.
+        if namespace and (workload.namespace or namespace != self.namespace):
+            metadata["namespace"] = namespace
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata | {"annotations": {OWNER: self._owner}}}
+
+    @property
+    def _owner(self) -> str:
+        return "/".join(filter(None, [self.workload.metadata.namespace, self.workload.title]))
+
+    def _is_generated(self, manifest: Manifest) -> bool:
+        annotations = (manifest.get("metadata") or {}).get("annotations")
+        # A later step may have given the workload its namespace.
+        return isinstance(annotations, dict) and annotations.get(OWNER) in (self._owner, self.workload.title)
+
+    def _of(self, api_version: str, *kinds: str) -> Iterator[Manifest]:
+        return (m for m in self.objects if m["apiVersion"] == api_version and m["kind"] in kinds)
+
+    def _selecting(self, workload: views.Workload) -> Iterator[views.Service]:
+        labels = workload.spec.template.metadata.labels
+        for service in self._services:
+            selector = service.spec.selector
+            same_namespace = _compatible(service.metadata.namespace, workload.metadata.namespace)
+            if selector and same_namespace and all(labels.get(key) == value for key, value in selector.items()):
+                yield service
+
+    def _webhook_namespaces(self, workload: views.Workload) -> set[str]:
+        """Where the webhooks that this workload serves expect it to be."""
+        called = [client.service for client in self.all_clients if client.service]
+        return {
+            reference.namespace
+            for service in self._selecting(workload)
+            for reference in called
+            if reference.name == service.metadata.name and _compatible(reference.namespace, service.metadata.namespace)
+        }
+
+    def _choose(self, wanted: str) -> views.Workload:
+        workloads = [_editable(m, views.Workload) for m in self._of("apps/v1", "Deployment", "StatefulSet")]
+        if not workloads:
+            raise ValueError("there is no Deployment or StatefulSet in the input, so there is nothing to gate")
+        if wanted:
+            choices = [[w for w in workloads if wanted in _spellings(w)]]
+        else:
+            gated = [w for w in workloads if CHECKSUM in w.spec.template.metadata.annotations]
+            choices = [workloads, gated, [w for w in workloads if self._webhook_namespaces(w)]]
+        for choice in choices:
+            if len(choice) == 1:
+                return _checked(choice[0])
+        problem = f"{wanted!r} does not name one workload" if wanted else "the input has several workloads"
+        listed = ", ".join(_spellings(workload)[-1] for workload in workloads)
+        raise ValueError(f"{problem}; choose with --deployment, from: {listed}")
+
+    def _find_namespace(self, given: str) -> str:
+        own = self.workload.metadata.namespace
+        if given and own and given != own:
+            raise ValueError(f"{self.workload.title} is in namespace {own}, not {given}; leave out -n")
+        if given or own:
+            return _checked_namespace(given or own)
+        bindings = self._of("rbac.authorization.k8s.io/v1", "RoleBinding", "ClusterRoleBinding")
+        subjects = [subject for binding in bindings for subject in view(binding, views.Binding).subjects]
+        told = {s.namespace for s in subjects if (s.kind, s.name) == ("ServiceAccount", self.account)}
+        told |= self._webhook_namespaces(self.workload) | {_meta(m).namespace for m in self.account_manifests()}
+        told.discard("")
+        if len(told) != 1:
+            found = f"they name {' and '.join(sorted(told))}" if told else "RBAC needs it"
+            raise ValueError(f"the manifests do not tell the operator's namespace ({found}); give it with -n")
+        self.notes.append(f"the manifests point to namespace {min(told)}; install there, or give another with -n")
+        return _checked_namespace(min(told))
+
+
+def _conversion(crd: views.Crd) -> list[ClientConfig]:
+    return [crd.spec.conversion.webhook.client_config] if crd.spec.conversion and crd.spec.conversion.webhook else []
+
+
+def _editable(manifest: Manifest, into: type[Editable]) -> Editable:
+    read = view(manifest, into)
+    read.manifest = manifest
+    return read
+
+
+def _meta(manifest: Manifest) -> views.Meta:
+    metadata = manifest.get("metadata") or {}
+    return views.Meta(metadata.get("name") or "", metadata.get("namespace") or "")
+
+
+def _compatible(one: str, other: str) -> bool:
+    return one == other or not one or not other
+
+
+def _spellings(workload: views.Workload) -> list[str]:
+    name, namespace = workload.metadata.name, workload.metadata.namespace
+    return [name, workload.title, *([f"{namespace}/{workload.title}"] if namespace else [])]
+
+
+def _checked(workload: views.Workload) -> views.Workload:
+    if any("{{" in container.image for container in workload.pod.containers):
+        raise ValueError(f"{workload.title}: {RENDER_FIRST}")
+    if not is_dns_name(workload.metadata.name) or not workload.pod.containers:
+        raise ValueError(f"{workload.kind} {workload.metadata.name!r} needs a valid name and a container")
+    return workload
+
+
+def _checked_namespace(namespace: str) -> str:
+    if not is_dns_name(namespace) or "." in namespace:
+        raise ValueError(f"{namespace!r} cannot be a namespace's name; give the real one with -n")
+    return namespace

@@ -1,0 +1,131 @@
+"""Puts the sidecar, its volumes and the probe into the pod template."""
+
+import itertools
+import json
+import re
+from typing import Any
+
+from sidecar.config import DEFAULT_PATH
+from sidecar.inject import views
+from sidecar.inject.operator import CHECKSUM, Operator
+from sidecar.inject.plan import Plan
+from sidecar.kube.access import ACCOUNT
+from sidecar.listen import DEFAULT_PORT
+from sidecar.manifests import Manifest
+
+NAME = "readygate"
+TOKEN_VOLUME = "readygate-token"
+USER = 65532
+_HELPERS = ("kube-rbac-proxy", "istio-proxy", "linkerd-proxy", "oauth-proxy")
+
+
+def add_sidecar(operator: Operator, image: str, plan: Plan) -> None:
+    workload = operator.workload
+    template = workload.manifest["spec"]["template"]
+    names = [container.name for container in workload.pod.containers]
+    if CHECKSUM in workload.spec.template.metadata.annotations and NAME in names:
+        # Whatever else was tuned since the last run stays.
+        template["spec"]["containers"][names.index(NAME)]["image"] = image
+    else:
+        _add(operator, template["spec"], image, plan.config_map["metadata"]["name"])
+    _child(_child(template, "metadata", {}), "annotations", {})[CHECKSUM] = plan.checksum
+
+
+def _add(operator: Operator, pod: Manifest, image: str, config_map: str) -> None:
+    before = operator.workload.pod
+    if any(
+        part.name in (NAME, TOKEN_VOLUME) for part in [*before.containers, *before.init_containers, *before.volumes]
+    ):
+        raise ValueError(f"{operator.workload.title} has a container or volume called {NAME} already; remove it first")
+    port = _free_port(operator)
+    sidecar = _sidecar(image, port, before)
+    volumes = _child(pod, "volumes", [])
+    volumes.append({"name": NAME, "configMap": {"name": config_map}})
+    if not _token_is_mounted(operator):
+        volumes.append(_token_volume())
+        sidecar["volumeMounts"].append({"name": TOKEN_VOLUME, "mountPath": str(ACCOUNT), "readOnly": True})
+        operator.notes.append("mounted the service account's token for the sidecar alone")
+
+    gated = pod["containers"][_operator_container(operator)]
+    if gated.get("startupProbe"):
+        operator.notes.append(
+            f"container {gated.get('name')} has a startupProbe of its own, so the gate's is on the sidecar; "
+            "a restart of that container alone is not gated"
+        )
+        gated = sidecar
+    gated["startupProbe"] = {
+        "httpGet": {"path": "/ready?wait=9", "port": port},
+        "periodSeconds": 1,
+        "timeoutSeconds": 10,
+        "failureThreshold": 60,
+    }
+    pod["containers"].append(sidecar)
+    operator.notes.append(f"added the sidecar on port {port}, and the startupProbe on container {gated.get('name')}")
+    if before.host_network:
+        operator.notes.append(f"the pod uses hostNetwork, so port {port} must be free on the node")
+
+
+def _sidecar(image: str, port: int, pod: views.PodSpec) -> Manifest:
+    env: list[Manifest] = [{"name": "READYGATE_LISTEN", "value": f":{port}"}]
+    if pod.host_network:  # A node has many addresses.
+        env.append({"name": "READYGATE_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
+    return {
+        "name": NAME,
+        "image": image,
+        "env": env,
+        "ports": [{"name": NAME, "containerPort": port, "protocol": "TCP"}],
+        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "160Mi"}},
+        "securityContext": {
+            "runAsNonRoot": True,
+            # Otherwise no user is named, so that OpenShift can choose one.
+            **({"runAsUser": USER} if pod.security_context.get("runAsUser") == 0 else {}),
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        "volumeMounts": [{"name": NAME, "mountPath": DEFAULT_PATH.rpartition("/")[0], "readOnly": True}],
+    }
+
+
+def _token_volume() -> Manifest:
+    namespace = {"path": "namespace", "fieldRef": {"fieldPath": "metadata.namespace"}}
+    sources = [
+        {"serviceAccountToken": {"path": "token"}},
+        {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
+        {"downwardAPI": {"items": [namespace]}},
+    ]
+    return {"name": TOKEN_VOLUME, "projected": {"sources": sources}}
+
+
+def _token_is_mounted(operator: Operator) -> bool:
+    """False too where the manifests do not tell."""
+    if (in_pod := operator.workload.pod.automount_service_account_token) is not None:
+        return in_pod
+    return any(account.get("automountServiceAccountToken") is not False for account in operator.account_manifests())
+
+
+def _free_port(operator: Operator) -> int:
+    """One that is mentioned nowhere: a port may be only in a probe, an argument or a Service."""
+    template = operator.workload.manifest["spec"]["template"]
+    mentioned = re.findall(r"[0-9]+", json.dumps([template, *(s.manifest["spec"] for s in operator.services)]))
+    return next(port for port in itertools.count(DEFAULT_PORT) if str(port) not in mentioned)
+
+
+def _operator_container(operator: Operator) -> int:
+    template = operator.workload.spec.template
+    default = template.metadata.annotations.get("kubectl.kubernetes.io/default-container")
+    webhook_ports = {operator.local_port(client) for client in operator.all_clients}
+
+    def rank(index: int) -> tuple[bool, ...]:
+        container = template.spec.containers[index]
+        serves_webhook = any(port.container_port in webhook_ports for port in container.ports)
+        return container.name == default, serves_webhook, container.name == "manager", container.name not in _HELPERS
+
+    return max(range(len(template.spec.containers)), key=rank)
+
+
+def _child(parent: Manifest, key: str, empty: Any) -> Any:
+    if parent.get(key) is None:
+        parent[key] = empty
+    return parent[key]
