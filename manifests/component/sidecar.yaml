@@ -1,0 +1,25 @@
+- op: add
+  path: /spec/template/spec/containers/-
+  value:
+    name: readygate
+    image: readygate:0.1.0
+    ports:
+      - {name: readygate, containerPort: 8711}
+    resources:
+      requests: {cpu: 10m, memory: 64Mi}
+      limits: {memory: 160Mi}
+    securityContext:
+      runAsNonRoot: true
+      allowPrivilegeEscalation: false
+      readOnlyRootFilesystem: true
+      capabilities: {drop: [ALL]}
+      seccompProfile: {type: RuntimeDefault}
+    volumeMounts:
+      - {name: readygate, mountPath: /etc/readygate, readOnly: true}
+- op: add
+  path: /spec/template/spec/containers/0/startupProbe
+  value:
+    httpGet: {path: "/ready?wait=9", port: 8711}
+    periodSeconds: 1
+    timeoutSeconds: 10
+    failureThreshold: 60

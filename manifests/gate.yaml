@@ -1,0 +1,57 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: widget-operator-readygate
+  namespace: widget-system
+data:
+  config.yaml: |
+    checks:
+      - crd: {name: widgets.example.com, versions: [v1, v2], port: 9443}
+      - admission: {name: widget-operator, port: 9443}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: widget-operator-readygate
+rules:
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [widgets.example.com]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations, mutatingwebhookconfigurations]
+    resourceNames: [widget-operator]
+    verbs: [list, watch]
+  # To ask each API server, where there are several.
+  - apiGroups: [discovery.k8s.io]
+    resources: [endpointslices]
+    resourceNames: [kubernetes]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: widget-operator-readygate
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: widget-operator-readygate}
+subjects:
+  - {kind: ServiceAccount, name: widget-operator, namespace: widget-system}
+---
+# Optional: Events, for `kubectl describe pod`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: widget-operator-readygate
+  namespace: widget-system
+rules:
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: widget-operator-readygate
+  namespace: widget-system
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: widget-operator-readygate}
+subjects:
+  - {kind: ServiceAccount, name: widget-operator, namespace: widget-system}
