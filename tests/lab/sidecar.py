@@ -1,0 +1,139 @@
+"""The real `readygate` command, as a process."""
+
+import http.client
+import json
+import os
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import yaml
+
+from tests.lab.local import eventually, free_port, is_listening, kill, spawn
+
+ROOT = Path(__file__).parents[2]
+READYGATE = str(Path(sys.executable).with_name("readygate"))
+# Only root could put files where the kubelet does.
+_AS_POD = (
+    "import pathlib, sys, sidecar.cli, sidecar.kube.access as access;"
+    "access.ACCOUNT = pathlib.Path(sys.argv.pop(1)); sidecar.cli.main()"
+)
+
+
+def command(pod=None):
+    return [sys.executable, "-c", _AS_POD, str(pod.folder)] if pod else [READYGATE]
+
+
+def environment(pod=None, **variables):
+    """Never the developer's own cluster or settings."""
+    inherited = {k: v for k, v in os.environ.items() if not re.match(r"READYGATE_|KUBE|.*_proxy$", k, re.I)}
+    chosen = inherited | {"HOME": "/nonexistent"} | (pod.env if pod else {}) | variables
+    return {name: str(value) for name, value in chosen.items() if value is not None}
+
+
+def run(*arguments, pod=None, stdin="", **variables):
+    full = [*command(pod), *map(str, arguments)]
+    options = {"capture_output": True, "encoding": "utf-8", "timeout": 120}
+    return subprocess.run(full, input=stdin, env=environment(pod, **variables), **options)
+
+
+def write_checks(path, checks):
+    Path(path).write_text(checks if isinstance(checks, str) else yaml.safe_dump({"checks": list(checks)}))
+    return str(path)
+
+
+class Sidecar:
+    def __init__(self, folder, checks=None, *, pod=None, program=None, **variables):
+        self.port = free_port()
+        self.config, self._log = Path(folder, f"{self.port}.yaml"), Path(folder, f"{self.port}.log")
+        variables.setdefault("READYGATE_LISTEN", f"127.0.0.1:{self.port}")
+        variables["READYGATE_LISTEN"] = variables["READYGATE_LISTEN"].format(port=self.port)
+        if checks is not None:
+            variables["READYGATE_CONFIG"] = write_checks(self.config, checks)
+        with self._log.open("wb") as log:
+            full = [*(program or command(pod)), "serve"]
+            self.process = spawn(full, env=environment(pod, **variables), stderr=log, cwd=folder)
+        self._threads = ThreadPoolExecutor()
+
+    def __enter__(self):
+        eventually(lambda: self.process.poll() is not None or is_listening(self.port), period=0.005)
+        assert self.process.poll() is None, self.text
+        return self
+
+    def __exit__(self, *_):
+        kill(self.process)
+        self._threads.shutdown()
+
+    def get(self, path, host="127.0.0.1", method="GET"):
+        connection = http.client.HTTPConnection(host, self.port, timeout=90)
+        try:
+            connection.request(method, path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        finally:
+            connection.close()
+
+    def status(self, wait=0):
+        return self.get(f"/ready?wait={wait}" if wait else "/ready")[0]
+
+    def hold(self, wait=30):
+        return self._threads.submit(self.status, wait)
+
+    def opens(self, within=20):
+        assert self.status(within) == 200, self.text
+
+    def closes(self, within=20):
+        eventually(lambda: self.status() == 503, within)
+
+    @property
+    def text(self):
+        return self._log.read_text()
+
+    def log(self, **fields):
+        lines = [json.loads(line) for line in self.text.split("\n")[:-1]]
+        return [line for line in lines if fields.items() <= line.items()]
+
+    def logs(self, **fields):
+        """Waits for a line with these fields, and returns the last such."""
+        try:
+            return eventually(lambda: self.log(**fields))[-1]
+        except AssertionError:
+            raise AssertionError(f"no line with {fields} in:\n{self.text}") from None
+
+    def says(self, reason):
+        """Waits until this is the latest reason, and makes sure that the gate is closed."""
+
+        def latest():
+            changes = [line for line in self.log() if "check" in line and line["reason"] != "Ready"]
+            return changes and changes[-1]["reason"] == reason and changes[-1]
+
+        try:
+            line = eventually(latest)
+        except AssertionError:
+            raise AssertionError(f"the reason is not {reason} in:\n{self.text}") from None
+        assert self.status() == 503
+        return line
+
+    def metric(self, series):
+        return float(re.search(rf"^{re.escape(series)} (\S+)$", self.get("/metrics")[1], re.M)[1])
+
+    def memory(self, field="VmRSS"):
+        """In MiB."""
+        return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
+
+    def cpu(self):
+        """In seconds."""
+        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+    def descriptors(self):
+        return len(os.listdir(f"/proc/{self.process.pid}/fd"))  # noqa: PTH208 - only the count is wanted.
+
+    def connections_to(self, port):
+        sockets = set()
+        for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
+            sockets.update(re.findall(r"socket:\[(\d+)", os.path.realpath(descriptor)))
+        rows = [row.split() for row in Path("/proc/net/tcp").read_text().splitlines()[1:]]
+        return len({row[9] for row in rows if row[9] in sockets and int(row[2].split(":")[1], 16) == port})
