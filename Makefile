@@ -10,7 +10,7 @@ demo: $(VENV)/demo.installed
 
 test: lint
 	$(BIN)/python -m tests.lab.tools
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(VENV)/test.installed
 	$(BIN)/ruff check .

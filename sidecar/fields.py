@@ -1,6 +1,7 @@
 """Types for the fields of a check."""
 
 import re
+import socket
 from typing import Annotated, Self
 
 import msgspec
@@ -31,7 +32,7 @@ class Address(str):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        found = re.fullmatch(r"(\[[0-9a-fA-F:.]+\]|[^:]*):([0-9]{1,5})", text)
+        found = re.fullmatch(r"(\[[^]]*:[^]]*\]|[^]:[]*):([0-9]{1,5})", text)
         if not found or not 0 < int(found[2]) < 65536:
             raise ValueError(f"{text!r} is not an address; write HOST:PORT, like 127.0.0.1:8080 or [::1]:8080")
         if found[1]:
@@ -52,12 +53,11 @@ def join_address(host: str, port: int) -> str:
 
 
 def check_host(host: str) -> None:
-    if ":" in host:
-        import ipaddress
-
-        ipaddress.IPv6Address(host)
-    elif not re.fullmatch(r"(?:[-\w]{1,63}\.)*[-\w]{1,63}\.?", host):
-        raise ValueError(f"{host!r} is not a host name or an IP address")
+    if not re.fullmatch(r"(?:[-\w]{1,63}\.)*[-\w]{1,63}\.?", host):
+        try:
+            socket.inet_pton(socket.AF_INET6, host)
+        except (OSError, ValueError):
+            raise ValueError(f"{host!r} is not a host name or an IP address") from None
 
 
 def is_dns_name(text: str, *, labels: int = 1) -> bool:

@@ -1,15 +1,16 @@
 """`grpc`: the server's health service says SERVING."""
 
+from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 from grpclib import GRPCError, Status
-from grpclib.client import Channel
+from grpclib.client import Channel, UnaryUnaryMethod
 from grpclib.config import Configuration
 from grpclib.exceptions import ProtocolError, StreamTerminatedError
-from grpclib.health.v1.health_grpc import HealthStub
-from grpclib.health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 
 from sidecar import Address, Broken, Check, Context, NotReady, Tls
 from sidecar.headers import Headers, check_headers, read_headers
 from sidecar.network import dial_failure
+
+_SERVING, _NOT_SERVING, _SERVICE_UNKNOWN = 1, 2, 3
 
 
 class GrpcCheck(Check, frozen=True):
@@ -31,10 +32,10 @@ class GrpcCheck(Check, frozen=True):
             raise self._meaning(error) from None
         except (OSError, ProtocolError, StreamTerminatedError) as error:
             raise dial_failure(self.address, error) from None
-        if status == HealthCheckResponse.SERVICE_UNKNOWN:
+        if status == _SERVICE_UNKNOWN:
             raise self._meaning(GRPCError(Status.NOT_FOUND))
-        if status != HealthCheckResponse.SERVING:
-            said = "NOT_SERVING" if status == HealthCheckResponse.NOT_SERVING else "UNKNOWN"
+        if status != _SERVING:
+            said = "NOT_SERVING" if status == _NOT_SERVING else "UNKNOWN"
             raise NotReady("NotServing", f"{self.label()} says {said}")
 
     async def _ask(self) -> int:
@@ -49,8 +50,10 @@ class GrpcCheck(Check, frozen=True):
         host, port = self.address.host, self.address.port
         # A new connection each time: gRPC's own reconnection backs off for far too long.
         async with Channel(host, port, ssl=trust, config=Configuration(ssl_target_name_override=name)) as channel:
-            answer = await HealthStub(channel).Check(HealthCheckRequest(service=self.service), metadata=encoded)
-        return int(answer.status)
+            # On the wire the health messages are these. Their own classes cannot load beside grpcio's.
+            check = UnaryUnaryMethod(channel, "/grpc.health.v1.Health/Check", StringValue, Int32Value)
+            answer = await check(StringValue(value=self.service), metadata=encoded)
+        return answer.value
 
     def _meaning(self, error: GRPCError) -> NotReady:
         if error.status is Status.NOT_FOUND:

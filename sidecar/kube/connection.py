@@ -1,8 +1,10 @@
 """Credentials and transport, from kubernetes_asyncio. The only module that uses that library."""
 
 import ipaddress
+import logging
 import os
 import ssl
+import sys
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -17,6 +19,7 @@ from sidecar.verdicts import Unknown, describe
 from sidecar.version import __version__
 
 lazy.prepare()
+logging.getLogger("kubernetes_asyncio.config").setLevel(logging.CRITICAL)  # It raises what it logs.
 
 from kubernetes_asyncio.client import ApiClient, Configuration  # noqa: E402 - after prepare()
 
@@ -67,6 +70,10 @@ async def connect(access: Access) -> Connection:
             else "set KUBECONFIG, or pass --kubeconfig and --context"
         )
         raise Unknown("NoCluster", f"no credentials for a cluster: {describe(error)}", remedy) from None
+    finally:
+        # It writes a kubeconfig's keys to temporary files, which would outlive us if we were killed.
+        if kube_config := sys.modules.get("kubernetes_asyncio.config.kube_config"):
+            kube_config._cleanup_temp_files()
     api.user_agent = f"readygate/{__version__}"
     # The library's own session refuses CAs that Go accepts, and takes proxies from the environment.
     unused = api.rest_client.pool_manager

@@ -66,6 +66,9 @@ class Api:
     def try_apply(self, path, manifest, query=""):
         return self.request("PATCH", f"{path}?fieldManager=tests&force=true{query}", manifest, "apply-patch+yaml")
 
+    def dry_run(self, manifest):
+        return self.try_apply(self.path(manifest), manifest, "&dryRun=All")
+
     def apply(self, manifest):
         path = f"{self.path(manifest)}?fieldManager=tests&force=true"
         return self.call("PATCH", path, manifest, content_type="apply-patch+yaml")

@@ -75,16 +75,16 @@ def crd_rule(verbs, *names):
     return rule("apiextensions.k8s.io", "customresourcedefinitions", verbs, *names)
 
 
-def endpoint_slice(service, namespace, port, endpoints, name=None):
+def endpoint_slice(service, namespace, port, endpoints, port_name="https"):
     """Typed FQDN, the one way to have the API server accept loopback addresses."""
     return manifest(
         "discovery.k8s.io/v1",
         "EndpointSlice",
-        name or service,
+        service,
         namespace,
         {"kubernetes.io/service-name": service},
         addressType="FQDN",
-        ports=[{"name": "https", "port": port}],
+        ports=[{"name": port_name, "port": port}],
         endpoints=endpoints,
     )
 

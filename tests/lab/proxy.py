@@ -19,9 +19,11 @@ class Proxy:
         self.port, self._upstream_port = free_port(), upstream_port
         self.tls = certificate and certificate.server_context()
         self._upstream_tls = upstream_ca and upstream_ca.client_context()
-        self.delay = 0
+        self.flowing = threading.Event()  # While it is clear, answers are delayed.
+        self.flowing.set()
         self.swallowing = False
         self.answer = None  # A function from a request's target to raw bytes, or to None to pass it on.
+        self.rewrite = lambda data: data
         self.requests = []  # (time, target)
         self._links, self._listener = set(), None
         self.listen()
@@ -96,7 +98,7 @@ class Proxy:
                 if not data or link.stalled:
                     continue
                 if source is upstream:
-                    time.sleep(self.delay)
+                    self.flowing.wait()
                     link.watching = link.asked_to_watch
                     client.sendall(data)
                     continue
@@ -107,7 +109,7 @@ class Proxy:
                     if answer := self.answer and self.answer(target):
                         client.sendall(answer)
                         return
-                upstream.sendall(data)
+                upstream.sendall(self.rewrite(data))
         if link.watching and link.last_words:
             client.sendall(b"%x\r\n%s\r\n" % (len(link.last_words), link.last_words))
 

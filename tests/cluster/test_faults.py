@@ -1,0 +1,154 @@
+"""Each fault, with the gate closed and with it open. Recovery is timed by `make bench`, not here."""
+
+import time
+
+import pytest
+
+from tests.lab import objects
+from tests.lab.control_plane import ControlPlane
+from tests.lab.faults import FAULTS, Scene
+from tests.lab.local import consistently, eventually, free_port, kill
+from tests.lab.objects import crd, crd_rule, name_of
+from tests.lab.proxy import response
+
+
+@pytest.fixture
+def scene(plane, pod, proxy, name):
+    made = Scene(plane, pod, proxy, [crd_rule("list watch", name)])
+    made.grant()
+    return made
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_never_opens_a_closed_gate(api, start, scene, definition, name, tmp_path, fault):
+    """The hard case: the CRD was there when the API server was last seen, and then it goes."""
+    begin, end = FAULTS[fault]
+    api.apply(definition)
+    sidecar = start([{"crd": name}, {"file": str(tmp_path / "flag")}], pod=scene.pod)
+    sidecar.logs(check=f"crd/{name}", reason="Ready")
+    eventually(scene.proxy.watches)
+    begin(scene)
+    sidecar.logs(check=f"crd/{name}", state="unknown")
+    api.delete(definition)
+    (tmp_path / "flag").touch()
+    assert sidecar.status(1) == 503
+    end(scene)
+    sidecar.logs(check=f"crd/{name}", reason="CrdNotFound")
+    assert not sidecar.log(event="gate open")
+    api.apply(definition)
+    sidecar.opens()
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_never_closes_an_open_gate_and_the_truth_returns(api, start, scene, definition, name, fault):
+    begin, end = FAULTS[fault]
+    api.apply(definition)
+    sidecar = start(pod=scene.pod, READYGATE_CRDS=name)
+    sidecar.opens()
+    eventually(scene.proxy.watches)
+    begin(scene)
+    eventually(lambda: sidecar.status() != 200 or sidecar.log(state="unknown"), 70)
+    consistently(lambda: sidecar.status() == 200, 1)
+    api.delete(definition)
+    end(scene)
+    sidecar.closes()
+    api.apply(definition)
+    sidecar.opens()
+
+
+def test_an_api_server_that_is_down_at_start(api, start, scene, definition, name):
+    api.apply(definition)
+    scene.proxy.refuse()
+    sidecar = start(pod=scene.pod, READYGATE_CRDS=name)
+    sidecar.says("ApiUnreachable")
+    assert sidecar.get("/healthz")[0] == 200
+    scene.proxy.heal()
+    sidecar.opens()
+
+
+def test_after_a_rest_an_unreachable_api_server_does_not_bring_back_old_results(api, start, scene, definition, name):
+    api.apply(definition)
+    sidecar = start(pod=scene.pod, READYGATE_CRDS=name, READYGATE_REST_AFTER="100ms")
+    sidecar.logs(event="resting")
+    scene.proxy.refuse()
+    assert sidecar.status() == 503
+    scene.proxy.heal()
+    sidecar.opens()
+
+
+def test_a_watch_that_dies_in_silence_is_noticed_while_a_check_waits(api, start, scene, definition, name):
+    sidecar = start(pod=scene.pod, READYGATE_CRDS=name)
+    eventually(scene.proxy.watches)
+    scene.proxy.stall()
+    api.apply(definition)
+    sidecar.opens()
+    assert sidecar.log(reason="WatchLost")
+    assert "timeoutSeconds=3" in next(target for target in scene.proxy.targets() if "watch=1" in target)
+
+
+def test_a_clean_close_watches_again_without_listing(start, scene, name):
+    start(pod=scene.pod, READYGATE_CRDS=name)
+    eventually(lambda: sum("watch=1" in target for target in scene.proxy.targets()) >= 3)
+    assert sum("fieldSelector" in target and "watch=1" not in target for target in scene.proxy.targets()) == 1
+
+
+def test_a_429_keeps_the_version_and_honours_retry_after(api, start, scene, definition, name):
+    proxy = scene.proxy
+    proxy.answer = lambda target: response(429, Retry_After=2) if "watch=1" in target else None
+    sidecar = start(pod=scene.pod, READYGATE_CRDS=name)
+    sidecar.says("Throttled")
+    proxy.heal()
+    api.apply(definition)
+    sidecar.opens()
+    (first, watch), (second, again), *_ = [request for request in proxy.requests if "watch=1" in request[1]]
+    assert second - first >= 2
+    assert watch == again
+    assert sum("fieldSelector" in target and "watch=1" not in target for target in proxy.targets()) == 1
+
+
+@pytest.mark.parametrize(
+    "answer", [response(500), response(429), response(403), response(401), response(200, b"<html>")]
+)
+def test_a_failing_api_server_gets_at_most_5_requests_a_second_in_all(start, scene, answer):
+    scene.proxy.fail_with(answer)
+    checks = [{"crd": f"kind{n}s.example.com"} for n in range(30)] + [
+        {"api": f"kind{n}s.example.com"} for n in range(9)
+    ]
+    checks += [{"resource": "secret/x"}, {"apply": {"object": objects.manifest("v1", "ConfigMap")}}, {"admission": "x"}]
+    sidecar = start(checks, pod=scene.pod)
+    sidecar.logs(event="still waiting")
+    began = time.monotonic()
+    assert sidecar.status(4) == 503
+    assert 2 <= len(scene.proxy.targets(began)) <= 5 * (time.monotonic() - began)
+    assert not sidecar.log(state="ready")
+
+
+def test_a_slow_api_server_still_gets_through(api, start, scene, definition, name):
+    api.apply(definition)
+    slow = f"fieldSelector=metadata.name%3D{name}"
+    scene.proxy.answer = lambda target: time.sleep(4) if target.endswith(slow) else None
+    start(pod=scene.pod, READYGATE_CRDS=name).opens(40)
+
+
+def test_proxy_variables_do_not_capture_calls_from_a_pod(api, start, pod, create, webhook):
+    pod.grant_everything()
+    name = name_of(create(objects.converted_crd(webhook.start().by_url())))
+    dead = f"http://127.0.0.1:{free_port()}"
+    start(pod=pod, READYGATE_CRDS=name, HTTPS_PROXY=dead, https_proxy=dead, ALL_PROXY=dead).opens()
+
+
+def test_a_real_api_server_that_restarts(start, tmp_path_factory):
+    with ControlPlane(tmp_path_factory.mktemp("restarted")) as plane:
+        plane.api.apply(present := crd())
+        absent = crd()
+        opened, closed = (start(KUBECONFIG=plane.kubeconfig, READYGATE_CRDS=name_of(c)) for c in (present, absent))
+        opened.opens()
+        closed.says("CrdNotFound")
+        kill(plane.server)
+        consistently(lambda: (opened.status(), closed.status()) == (200, 503), 2)
+        plane.start_server()
+        assert (opened.status(), closed.status()) == (200, 503)
+        plane.api.apply(absent)
+        plane.api.delete(present)
+        closed.opens()
+        opened.closes()

@@ -1,0 +1,175 @@
+"""Conversion and admission webhooks: what is sent, and what is made of the answer."""
+
+import base64
+
+import pytest
+
+from tests.lab import objects
+from tests.lab.certificates import Certificate
+from tests.lab.local import eventually
+from tests.lab.objects import configuration, converted_crd, hook, name_of
+
+
+@pytest.fixture(params=["conversion", "admission"])
+def declare(request, create, api, definition, name):
+    """Declares a webhook of either sort, and returns the check for it."""
+
+    def conversion(client, reviews=("v1",)):
+        create(converted_crd(client, reviews, name))
+        return {"crd": name}
+
+    def admission(client, reviews=("v1",)):
+        create(configuration(hook(client, definition, reviews, name="a.b.c"), name=name))
+        return {"admission": name}
+
+    return {"conversion": conversion, "admission": admission}[request.param]
+
+
+async def test_it_is_pending_until_the_webhook_answers_and_when_it_stops(checking, declare, webhook):
+    check = checking(declare(webhook.by_url()))
+    await check.becomes("ConnectionRefused")
+    webhook.start()
+    await check.becomes("Ready")
+    webhook.stop()
+    await check.becomes("ConnectionRefused")
+
+
+async def test_each_way_of_misbehaving_has_its_reason(checking, declare, webhook):
+    check = checking(declare(webhook.start().by_url()) | {"timeout": "2s"})
+    for fault, reason in {
+        "hang": "Timeout",
+        "reset": "ConnectionFailed",
+        "plain http": "TlsFailed",
+        "html": "BadResponse",
+        "wrong uid": "WrongUid",
+        "redirect": "Redirected",
+        "no uid": "WrongUid",
+        "endless": "ResponseTooLarge",
+        "error": "BadStatus",
+        None: "Ready",
+    }.items():
+        webhook.fault = fault
+        await check.becomes(reason)
+    assert {path for path, _, _ in webhook.calls} == {"/review"}
+
+
+async def test_certificates_are_reloaded_and_judged_as_the_api_server_would(checking, declare, webhook):
+    check = checking(declare(webhook.start().by_url()))
+    for certificate, reason in [
+        (webhook.ca.issue("127.0.0.1", days=-1), "CertificateExpired"),
+        (webhook.ca.issue("other.test"), "WrongCertificateName"),
+        (Certificate().issue("127.0.0.1"), "UntrustedCertificate"),
+        (webhook.ca.issue().issue("127.0.0.1"), "Ready"),
+    ]:
+        webhook.serve(certificate)
+        await check.becomes(reason)
+
+
+async def test_a_ca_bundle_that_is_late_stale_a_chain_or_the_leaf(checking, declare, make_webhook):
+    webhook = make_webhook("hooks.ops.svc").start()
+    client = {"service": webhook.by_service()["service"]}
+    [(kind, name)] = declare(client).items()
+    check = checking({kind: {"name": name, "port": webhook.port}})
+    await check.becomes("NoCaBundle")
+    middle = webhook.ca.issue()
+    webhook.serve(middle.issue("hooks.ops.svc"))
+    stale = Certificate().pem
+    for bundle in (
+        webhook.ca.pem,
+        b"# \xc3\xa9\n" + stale + middle.pem + webhook.ca.pem,
+        middle.pem,
+        webhook.certificate.pem,
+    ):
+        declare(client | {"caBundle": base64.b64encode(stale).decode()})
+        await check.becomes("UntrustedCertificate")
+        declare(client | {"caBundle": base64.b64encode(bundle).decode()})
+        await check.becomes("Ready")
+    webhook.serve(webhook.ca.issue("localhost", subject="CN=hooks.ops.svc"))
+    declare(client | {"caBundle": webhook.ca.bundle})
+    await check.becomes("WrongCertificateName")
+    assert webhook.calls[0][0] == "/"
+
+
+@pytest.mark.parametrize(
+    ("declared", "chosen"),
+    [(["v1beta1", "v1beta2"], "v1beta1"), (["v9", "v1", "v1beta1"], "v1"), (["v1beta1", "v1"], "v1beta1")],
+)
+async def test_the_review_version_is_the_first_that_the_api_server_knows(checking, declare, webhook, declared, chosen):
+    webhook.fault = "no uid" if chosen == "v1beta1" else None
+    await checking(declare(webhook.start().by_url(), declared)).becomes("Ready")
+    assert {review["apiVersion"].partition("/")[2] for _, _, review in webhook.calls} == {chosen}
+
+
+async def test_a_failed_conversion_is_pending_unless_conversion_is_off(checking, create, webhook):
+    webhook.start().fault = "failure"
+    name = name_of(create(converted_crd(webhook.by_url())))
+    assert "no can do" in (await checking({"crd": name}).becomes("ConversionFailed")).cause
+    await checking({"crd": {"name": name, "conversion": False}}).becomes("Ready")
+
+
+async def test_the_review_is_shaped_like_the_api_servers_own(api, checking, create, definition, webhook):
+    webhook.start().allows = lambda request: False
+    api.apply(definition)
+    sample = objects.instance(definition, name="readygate-probe")
+    name = name_of(create(configuration(hook(webhook.by_url(), definition))))
+    eventually(lambda: api.dry_run(sample).status == 400)
+    await checking({"admission": name}).becomes("Ready")
+    (_, _, real), (_, headers, ours) = webhook.calls[0], webhook.calls[-1]
+    assert ours["request"].keys() == real["request"].keys()
+    differing = {key for key, value in ours["request"].items() if value != real["request"][key]}
+    assert differing == {"uid", "userInfo", "object", "options"}
+    assert ours["request"]["userInfo"]["username"] == "readygate"
+    assert headers["User-Agent"].startswith("readygate/")
+
+
+async def test_many_webhooks_of_both_kinds_behind_one_endpoint(checking, create, definition, name, make_webhook):
+    first, second = make_webhook().start(), make_webhook()
+    check = checking({"admission": name})
+    await check.becomes("ConfigurationNotFound")
+    create(configuration(name=name))
+    await check.becomes("NoWebhooks")
+    never = {"objectSelector": {"matchLabels": {"never": "matches"}}}
+    scale = {"apiGroups": ["apps"], "apiVersions": ["*"], "resources": ["deployments/scale"], "operations": ["UPDATE"]}
+    anything = {"apiGroups": ["*"], "apiVersions": ["*"], "resources": ["*"], "operations": ["*"], "scope": "Cluster"}
+    hooks = [
+        hook(first.by_url("/delete"), definition, operations=["DELETE"]),
+        hook(first.by_url("/scale"), definition, rules=[scale], **never),
+        hook(first.by_url("/anything"), definition, rules=[anything], **never),
+        hook(first.by_url("/no-rules"), definition, rules=[]),
+        *(hook(first.by_url(f"/{n}"), objects.crd()) for n in range(20)),
+    ]
+    create(configuration(hook(second.by_url(), definition, name="late.example.com"), name=name, kind="Mutating"))
+    create(configuration(*hooks, name=name))
+    assert "late.example.com" in (await check.becomes("ConnectionRefused")).cause
+    second.start()
+    await check.becomes("Ready")
+    eventually(lambda: len({path for path, _, _ in first.calls}) == len(hooks))
+    requests = {path: review["request"] for path, _, review in first.calls}
+    assert all(request["dryRun"] for request in requests.values())
+    assert (requests["/delete"]["object"], requests["/delete"]["oldObject"]["kind"]) == (None, "Widget")
+    assert (requests["/scale"]["subResource"], requests["/scale"]["operation"]) == ("scale", "UPDATE")
+    assert "namespace" not in requests["/anything"]
+
+
+def test_checking_creates_nothing_and_the_token_goes_only_to_the_api_server(api, create, start, pod, webhook):
+    pod.grant_everything()
+    definition = create(converted_crd(webhook.start().by_url()))
+    name = name_of(create(configuration(hook(webhook.by_url(), definition))))
+    sample = objects.instance(definition, "v2")
+    sidecar = start([{"crd": name_of(definition)}, {"admission": name}, {"apply": {"object": sample}}], pod=pod)
+    sidecar.opens()
+    assert api.get(f"/apis/{definition['spec']['group']}/v1/widgets")["items"] == []
+    writes = [r["requestURI"] for r in pod.requests() if r["verb"] not in ("get", "list", "watch")]
+    assert writes
+    assert all("dryRun=All" in uri or uri.endswith("/events") for uri in writes)
+    assert pod.token not in repr(webhook.calls) + sidecar.text
+    assert not any("Authorization" in headers for _, headers, _ in webhook.calls)
+
+
+def test_an_endless_answer_does_not_fill_memory(as_admin, declare, webhook):
+    webhook.start().fault = "endless"
+    sidecar = as_admin([declare(webhook.by_url())])
+    sidecar.says("ResponseTooLarge")
+    before = sidecar.memory()
+    eventually(lambda: len(webhook.calls) > 30, 60)
+    assert sidecar.memory() < before + 10

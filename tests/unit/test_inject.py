@@ -1,0 +1,271 @@
+import difflib
+import json
+
+import pytest
+import yaml
+
+from sidecar import manifests
+from tests.lab import objects
+from tests.lab.sidecar import ROOT, run, write_checks
+
+FIXTURE = (ROOT / "tests/fixtures/operator.yaml").read_text()
+SAMPLE = {"apiVersion": "fixture.test/v2", "kind": "Gizmo", "metadata": {"name": "x"}, "match": "1e3"}
+
+
+class Output:
+    def __init__(self, result):
+        assert result.returncode == 0, result.stderr
+        self.text, self.notes = result.stdout, result.stderr
+        self.objects = [item for document in manifests.split(self.text.encode(), "out") for item in document.objects()]
+        self.workload = next(item for item in self.objects if "readygate/checksum" in str(item.get("spec")))
+        self.pod = self.workload["spec"]["template"]["spec"]
+        self.sidecar = self.pod["containers"][-1]
+        self.checks = yaml.safe_load(self.one("ConfigMap")["data"]["config.yaml"])["checks"]
+
+    def one(self, kind):
+        [found] = [item for item in self.objects if item["kind"] == kind]
+        return found
+
+    def rules(self, kind):
+        rules = self.one(kind)["rules"]
+        return {(*r["resources"], " ".join(r["verbs"]), *r.get("resourceNames", ())) for r in rules}
+
+
+def attempt(source, *arguments):
+    text = source if isinstance(source, str) else yaml.safe_dump_all(source)
+    return run("inject", "--image", "readygate:1", *arguments, stdin=text)
+
+
+def gate(source, *arguments):
+    return Output(attempt(source, *arguments))
+
+
+def refusal(source, *arguments):
+    result = attempt(source, *arguments)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    return result.stderr
+
+
+def plain(**options):
+    return [objects.crd("widgets.example.com"), objects.workload(name="op", namespace="ops", **options)]
+
+
+def with_spec(line):
+    return FIXTURE.replace("spec:\n  selector:\n    matchLabels", f"spec:\n  {line}\n  selector:\n    matchLabels")
+
+
+@pytest.fixture
+def sample(tmp_path):
+    (tmp_path / "sample.json").write_text(json.dumps(SAMPLE))
+    return tmp_path / "sample.json"
+
+
+def test_it_only_adds_lines():
+    output = gate(FIXTURE)
+    changes = difflib.SequenceMatcher(None, FIXTURE.splitlines(), output.text.splitlines(), False).get_opcodes()
+    assert {change[0] for change in changes} == {"equal", "insert"}
+    assert gate(output.text).text == output.text
+
+
+def test_what_it_adds():
+    output = gate(FIXTURE)
+    assert output.checks == [
+        {"crd": {"name": "gizmos.fixture.test", "versions": ["v1", "v2"], "port": 9443}},
+        {"admission": {"name": "gizmo", "port": 9443}},
+    ]
+    proxy, controller, sidecar = output.pod["containers"]
+    assert "startupProbe" not in proxy
+    assert controller["startupProbe"]["httpGet"] == {"path": "/ready?wait=9", "port": 8712}
+    assert sidecar["env"] == [{"name": "READYGATE_LISTEN", "value": ":8712"}]
+    assert "cpu" not in sidecar["resources"]["limits"]
+    assert output.workload["spec"]["minReadySeconds"] == 2
+    assert "publishNotReadyAddresses" not in output.one("Service")["spec"]
+    assert output.rules("Role") == {("events", "create")}
+    assert output.rules("ClusterRole") == {
+        ("customresourcedefinitions", "get list watch", "gizmos.fixture.test"),
+        ("validatingwebhookconfigurations", "get list watch", "gizmo"),
+        ("mutatingwebhookconfigurations", "get list watch", "gizmo"),
+        ("endpointslices", "get", "kubernetes"),
+    }
+    assert "gated deployment/gizmo on 2 checks" in output.notes
+
+
+def test_files_folders_json_lists_crlf_and_byte_order_marks_all_mean_the_same(tmp_path):
+    expected = gate(FIXTURE).objects
+    items = [item for document in manifests.split(FIXTURE.encode(), "in") for item in document.objects()]
+    (tmp_path / "folder/inner").mkdir(parents=True)
+    (tmp_path / "folder/kustomization.yaml").write_text("resources: []")
+    (tmp_path / "folder/1.json").write_text(json.dumps(items[0], indent="\t"), "utf-8-sig")
+    (tmp_path / "folder/inner/2.yml").write_text(FIXTURE.split("---\n", 1)[1].rstrip(), "utf-8-sig", newline="\r\n")
+    as_list = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
+    for output in (
+        gate("", tmp_path / "folder"),
+        gate("", tmp_path / "folder/1.json", tmp_path / "folder/inner/2.yml"),
+        gate("\n".join(map(json.dumps, items))),
+        gate(as_list),
+    ):
+        assert sorted(output.objects, key=lambda item: item["kind"]) == sorted(expected, key=lambda item: item["kind"])
+        assert not output.text.startswith("{")
+
+
+def test_an_edit_does_not_leak_through_an_anchor():
+    text = FIXTURE.replace(
+        "    metadata:\n      labels: *labels\n",
+        "    metadata:\n      annotations: &notes\n        a: b\n      labels: *labels\n",
+    )
+    output = gate(
+        text.replace("--- # The workload", "---").replace(
+            "defaultMode: 0755}\n", "defaultMode: 0755}\nstatus: *notes\n"
+        )
+    )
+    assert output.workload["status"] == {"a": "b"}
+    assert output.pod["volumes"][0]["configMap"]["defaultMode"] == 0o755
+    assert "lost its comments" in output.notes
+
+
+def test_a_later_run_updates_in_place_and_keeps_what_it_was_given(tmp_path):
+    first = gate(FIXTURE, "--crd", "a.b.c", "--config", write_checks(tmp_path / "c.yaml", [{"resource": "secret/old"}]))
+    tuned = first.text.replace("memory: 160Mi", "memory: 1Gi # Ours.")
+    assert gate(tuned, "--image", "readygate:2").text == tuned.replace("readygate:1", "readygate:2")
+
+    config = write_checks(tmp_path / "c.yaml", [{"resource": {"ref": "deploy/db", "namespace": "data"}}])
+    changed = gate(first.text, "--config", config)
+    assert [next(iter(check)) for check in changed.checks] == ["crd", "admission", "crd", "resource"]
+    assert "secret" not in changed.text
+    assert changed.workload["spec"]["template"]["metadata"] != first.workload["spec"]["template"]["metadata"]
+    assert [item["metadata"]["namespace"] for item in changed.objects if item["kind"] == "Role"] == ["gizmos", "data"]
+    assert gate(changed.text, "--config", write_checks(config, [{"resource": "secret/old"}])).objects == first.objects
+
+
+def test_a_check_edited_by_hand_survives_a_later_run():
+    edited = gate(FIXTURE).text.replace("        - v2\n", "        - v2\n        fields: [match]\n")
+    again = gate(edited)
+    assert again.checks[0]["crd"]["fields"] == ["match"]
+    assert gate(again.text).text == again.text
+
+
+def test_rbac_follows_from_the_checks(tmp_path):
+    checks = [
+        {"resource": "gz/a"},
+        {"any": [{"resource": {"ref": "po", "selector": "a=b"}}, {"resource": "nodes/n"}]},
+        {"resource": "Certificate.v1.cert-manager.io/c"},
+        {"apply": {"object": objects.manifest("v1", "ConfigMap")}},
+    ]
+    output = gate(FIXTURE, "--config", write_checks(tmp_path / "c.yaml", checks), "--crd", "own.b.c")
+    assert ("nodes", "list watch", "n") in output.rules("ClusterRole")
+    assert output.rules("Role") == {
+        ("gizmos", "list watch", "a"),
+        ("pods", "list watch"),
+        ("certificates", "list watch", "c"),
+        ("configmaps", "create patch", "readygate-probe"),
+        ("events", "create"),
+        # For the conversion webhook that own.b.c may turn out to have.
+        ("services", "get list watch", "gizmo-webhook"),
+        ("endpointslices", "list watch"),
+        ("pods", "get"),
+    }
+
+
+def test_the_early_route_is_chosen_where_pods_never_overlap(sample):
+    recreated = with_spec("strategy: {type: Recreate}")
+    unproven, proven = gate(recreated), gate(recreated, "--sample", sample)
+    assert unproven.one("Service")["spec"]["publishNotReadyAddresses"] is True
+    assert unproven.workload["spec"]["minReadySeconds"] == 2
+    assert "minReadySeconds" not in proven.workload["spec"]
+    assert proven.checks[-1] == {"apply": {"object": SAMPLE}, "name": "apply/gizmo"}
+    assert gate(with_spec("minReadySeconds: 9")).workload["spec"]["minReadySeconds"] == 9
+
+
+def test_a_sample_that_could_never_pass_is_refused(sample):
+    assert "apply/gizmo would wait for ever" in refusal(FIXTURE, "--sample", sample)
+    output = gate(FIXTURE, "--sample", sample, "--early-route")
+    assert "a few calls may reach a pod that does not listen yet" in output.notes
+    assert gate(output.text).text == output.text
+
+
+def test_an_operator_with_no_webhook_gets_no_delay():
+    assert "minReadySeconds" not in gate(plain()).workload["spec"]
+
+
+def test_one_replica_with_max_unavailable_1_is_pointed_out():
+    assert "Available with no pod ready" in gate(plain(strategy={"rollingUpdate": {"maxUnavailable": 1}})).notes
+    assert "Available with no pod ready" not in gate(plain()).notes
+
+
+def test_the_token_is_mounted_for_the_sidecar_alone_where_automount_is_off():
+    assert len(gate(FIXTURE).sidecar["volumeMounts"]) == 1
+    account_off = FIXTURE.replace(
+        "kind: ServiceAccount\n", "kind: ServiceAccount\nautomountServiceAccountToken: false\n"
+    )
+    for output in (gate(account_off), gate(plain(pod={"automountServiceAccountToken": False}))):
+        assert output.sidecar["volumeMounts"][1]["mountPath"] == "/var/run/secrets/kubernetes.io/serviceaccount"
+        assert "volumeMounts" not in output.pod["containers"][0]
+
+
+def test_an_operators_own_startup_probe_stays():
+    own = {"tcpSocket": {"port": 8711}}
+    output = gate(plain(kind="StatefulSet", containers=[{"name": "main", "image": "x", "startupProbe": own}]))
+    assert output.pod["containers"][0]["startupProbe"] == own
+    assert output.sidecar["startupProbe"]["httpGet"]["port"] == 8712
+
+
+def test_of_several_workloads_it_gates_the_one_with_the_webhooks_or_asks():
+    other = objects.workload(name="other", namespace="ops")
+    assert gate(f"{yaml.safe_dump(other)}---\n{FIXTURE}").workload["metadata"]["name"] == "gizmo"
+    assert "--deployment, from: ops/deployment/op, ops/deployment/other" in refusal([*plain(), other])
+    assert gate([*plain(), other], "--deployment", "other").workload["metadata"]["name"] == "other"
+    assert "'nope' does not name one workload" in refusal(plain(), "--deployment", "nope")
+
+
+def test_the_namespace_is_found_or_asked_for():
+    bare = [objects.crd(), objects.workload(name="op")]
+    assert "give it with -n" in refusal(bare)
+    subjects = [{"kind": "ServiceAccount", "name": "default", "namespace": "bound"}]
+    binding = objects.manifest(f"{objects.RBAC}/v1", "RoleBinding", subjects=subjects)
+    by_webhook = FIXTURE.replace("  namespace: gizmos\n", "").replace("namespace: gizmos}\nspec", "}\nspec")
+    by_webhook = by_webhook.replace("{name: gizmo, namespace: gizmos}", "{name: gizmo}")
+    for namespace, output in {
+        "given": gate(bare, "-n", "given"),
+        "bound": gate([*bare, binding]),
+        "gizmos": gate(by_webhook),
+    }.items():
+        assert output.one("ClusterRoleBinding")["subjects"][0]["namespace"] == namespace
+        assert "namespace" not in output.one("ConfigMap")["metadata"]
+    assert "is in namespace ops, not other" in refusal(plain(), "-n", "other")
+
+
+def test_an_image_stays_one_value():
+    assert gate(FIXTURE, "--image", "a:'#{b}").sidecar["image"] == "a:'#{b}"
+    assert "is not an image's name" in refusal(FIXTURE, "--image", "a\nprivileged: true")
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("", "no Deployment or StatefulSet"),
+        ([objects.crd()], "no Deployment or StatefulSet"),
+        (plain()[1:], "nothing to check"),
+        ("{{- if .Values.on }}\n" + FIXTURE, "unrendered Helm template"),
+        (FIXTURE.replace("image: gizmo", "image: {{ .Values.image }}"), "unrendered Helm template"),
+        (FIXTURE.replace("image: gizmo", 'image: "{{ .Values.image }}"'), "unrendered Helm template"),
+        (FIXTURE + "---\nreplicas: 3\n", "standard input:87:1: this is not a Kubernetes object"),
+        (FIXTURE.replace("targetPort: webhook", "targetPort: other"), "a port 'other' that the pod lacks"),
+        (plain(containers="none"), "Deployment op: Expected `array`, got `str`"),
+        (plain(containers=[{"name": "readygate"}]), "called readygate already"),
+        ('{"kind": ', "not valid JSON"),
+        ("a: " + "[" * 900 + "]" * 900, "nested more than 200 levels"),
+        ('{"a": ' + "[" * 90000, "nested more than 200 levels"),
+    ],
+    ids=lambda value: str(value)[:20] if isinstance(value, str) else "objects",
+)
+def test_input_that_cannot_be_gated_is_refused(source, words):
+    assert words in refusal(source)
+
+
+def test_a_secret_is_not_copied_into_the_configmap(tmp_path):
+    (tmp_path / "s.json").write_text(json.dumps(objects.manifest("v1", "Secret", stringData={"a": "b"})))
+    assert "a Secret would be copied" in refusal(FIXTURE, "--sample", tmp_path / "s.json")
+
+
+def test_input_past_the_size_limit_is_refused():
+    assert "larger than the limit of 64 MiB" in refusal("", "/dev/zero")

@@ -1,0 +1,214 @@
+"""Seeded, so that a failure names the seed that brings it back."""
+
+import copy
+import json
+import random
+
+import pytest
+import yaml
+
+from sidecar import config, manifests, yamltree
+from sidecar.errors import UsageError
+from sidecar.gate import Gate
+from sidecar.inject import Options, inject
+from sidecar.inject.rewrite import block_text
+from sidecar.kube.store import Store
+from sidecar.verdicts import Broken, NotReady, Result, State, Unknown, result_of
+from tests.lab import objects
+
+SEEDS = range(20)
+AWKWARD = ["on", "no", "y", "1e3", "0755", "0o7", "=", "<<", "~", "", " a", "a: b", "#", "1_0", "a\nb", "a\n\n", "---"]
+AWKWARD += ["é😀", "\x85", "\u2028", "\x00", "2001-01-01", "1:20", "{{ x }}", "*a", "a\r\n", ".inf", "\n...\n"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_gate_opens_only_when_every_check_is_ready_and_unknown_never_moves_it(seed):
+    rng, gate, latest = random.Random(seed), Gate(), dict.fromkeys("abc")
+    gate.configure(latest)
+    openings = 0
+    for _ in range(1000):
+        was_open, move = gate.open, rng.random()
+        if move < 0.03:
+            names = rng.sample("abcde", rng.randint(1, 4))
+            kept = [name for name in names if name in latest and rng.random() < 0.7]
+            latest = {name: latest[name] if name in kept else None for name in names}
+            gate.configure(names, keep=kept)
+        elif move < 0.06:
+            latest = dict.fromkeys(latest)
+            gate.expire()
+        else:
+            name, state = rng.choice(list(latest)), rng.choices(list(State), [6, 1, 1])[0]
+            latest[name] = state
+            gate.record(name, Result(state, "Any"))
+            assert state is not State.UNKNOWN or gate.open == was_open
+        states = set(latest.values())
+        if gate.open and not was_open:
+            openings += 1
+            assert states == {State.READY}
+        assert gate.open or states != {State.READY}
+        assert not gate.open or not states & {State.PENDING, None}
+        assert (b"[pending]" not in gate.text()) == gate.passable
+    assert openings > 10
+
+
+def test_invert_swaps_ready_and_pending_only():
+    outcomes = [None, NotReady("R", ""), Broken("R", ""), Unknown("R", "")]
+    assert [result_of(o, invert=False).state for o in outcomes] == ["ready", "pending", "pending", "unknown"]
+    assert [result_of(o, invert=True).state for o in outcomes] == ["pending", "ready", "pending", "unknown"]
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_any_split_of_a_watch_stream_gives_the_same_state(seed):
+    rng, expected, stream = random.Random(seed), {}, b""
+    for version in range(60):
+        kind, name = rng.choice(["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]), rng.choice("abcd")
+        item = {"metadata": {"name": name, "resourceVersion": str(version)}, "text": rng.choice(AWKWARD) * 40}
+        stream += json.dumps({"type": kind, "object": item}, ensure_ascii=False).encode() + b"\n"
+        if kind == "DELETED":
+            expected.pop(name, None)
+        elif kind != "BOOKMARK":
+            expected[name] = item
+    cuts = sorted(rng.sample(range(len(stream)), rng.choice([0, 5, 200, len(stream)])))
+    store = Store()
+    for begin, end in zip([0, *cuts], [*cuts, len(stream)], strict=True):
+        store.feed(stream[begin:end])
+    assert {name: stored.decoded(dict) for name, stored in store.objects.items()} == expected
+    assert (store.version, store.end_stream()) == ("59", True)
+
+
+def test_a_watch_line_may_be_megabytes():
+    item = {"metadata": {"name": "a", "resourceVersion": "1"}, "text": "x" * (6 << 20)}
+    line, store = json.dumps({"type": "ADDED", "object": item}).encode() + b"\n", Store()
+    changed = [store.feed(line[start : start + 65536]) for start in range(0, len(line), 65536)]
+    assert changed[-1] == {"a"}
+    assert not any(changed[:-1])
+
+
+@pytest.mark.parametrize("text", AWKWARD)
+def test_text_stays_text_in_whatever_is_written(text):
+    data = {"key": text, "list": [text], text or "empty": 1}
+    for written in (block_text(data), manifests.flow_text(data)):
+        assert [node.data() for node in yamltree.parse(written)] == [data]
+
+
+def random_operator(rng):
+    containers = [
+        {"name": f"c{n}", "image": "x", "args": rng.sample(AWKWARD, 3), "ports": [{"containerPort": 8711 + n}]}
+        for n in range(rng.randint(1, 3))
+    ]
+    if rng.random() < 0.3:
+        containers[0]["startupProbe"] = {"tcpSocket": {"port": 1}}
+    pod = rng.choice([{}, {"volumes": None}, {"volumes": []}, {"automountServiceAccountToken": False}])
+    strategy = rng.choice([{}, {"strategy": {"type": "Recreate"}}, {"replicas": 2, "minReadySeconds": 1}])
+    namespace = rng.choice([None, "ops"])
+    workload = objects.workload(rng.choice(["Deployment", "StatefulSet"]), "op", namespace, containers, pod, **strategy)
+    workload["spec"]["template"]["metadata"]["annotations"] = rng.choice([None, {}, {"a": rng.choice(AWKWARD)}])
+    client = {"service": {"name": "op", "namespace": "ops"}}
+    definition = objects.converted_crd(client, name="widgets.example.com")
+    configuration = objects.configuration(objects.hook(client, definition, name="a.b.c"), name="op")
+    return rng.sample([workload, objects.service("op", namespace), definition, configuration], 4)
+
+
+def random_text(rng, items):
+    style = rng.choice(["block", "block", "mixed", "json", "list"])
+    if style == "json":
+        return "\n".join(json.dumps(item, indent=rng.choice([None, 2])) for item in items)
+    if style == "list":
+        return block_text({"apiVersion": "v1", "kind": "List", "items": items})
+    if style == "mixed":
+        return yaml.safe_dump_all(items, default_flow_style=None, default_style=None, indent=4)
+    return "---\n".join(map(block_text, items)).replace("\n", rng.choice(["\n", "\r\n"]))
+
+
+def injected(text, image="image:1"):
+    return inject(manifests.split(text.encode(), "test"), Options(image))
+
+
+def objects_of(text):
+    return [item for document in manifests.split(text.encode(), "test") for item in document.objects()]
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_inject_is_idempotent_and_keeps_what_was_there(seed):
+    rng = random.Random(seed)
+    text = random_text(rng, random_operator(rng))
+    once, notes = injected(text)
+    assert injected(once)[0] == once
+    assert objects_of(injected(once, "image:2")[0]) == objects_of(injected(text, "image:2")[0])
+    assert not [note for note in notes if "lost its comments" in note]
+
+    def containers(source):
+        workload = next(item for item in objects_of(source) if "template" in item.get("spec", {}))
+        return [(c["name"], c.get("args")) for c in workload["spec"]["template"]["spec"]["containers"]]
+
+    assert containers(once) == [*containers(text), ("readygate", None)]
+
+
+JUNK = [None, True, 0, -1, 1.5, "", "x", "*", [], [None], ["x"], [[]], {}, {"a": None}, [{}]]
+EVERY_KIND = [
+    {"crd": {"name": "a.b.c", "versions": ["v1"], "fields": ["a"], "port": 1}, "timeout": "1s", "invert": True},
+    {"api": "a.b/v1", "name": "x"},
+    {"admission": {"name": "a"}},
+    {"apply": {"object": {"apiVersion": "v1", "kind": "List", "items": [objects.service("a")]}, "expect": "denied"}},
+    {"resource": {"ref": "pods", "selector": "a in (b)", "conditions": ["A"], "match": {"a": "b"}, "cel": "true"}},
+    {"grpc": {"address": "a:1", "tls": {"ca": "x"}, "metadata": {"a": {"file": "x"}}}},
+    {"http": {"url": "https://a", "status": [200], "headers": {"a": "b"}, "body": "x"}},
+    {"any": [{"tcp": "a:1"}, {"dns": "a"}, {"file": "a"}, {"exec": ["a"]}]},
+]
+
+
+def mangled(rng, data):
+    """The data with one or two values replaced or removed."""
+    data = copy.deepcopy(data)
+    for _ in range(rng.randint(1, 2)):
+        places, pending = [], [data]
+        while pending:
+            parent = pending.pop()
+            keys = list(parent) if isinstance(parent, dict) else range(len(parent))
+            places += [(parent, key) for key in keys]
+            pending += [parent[key] for key in keys if isinstance(parent[key], dict | list)]
+        if not places:
+            break
+        parent, key = rng.choice(places)
+        parent[key] = copy.deepcopy(rng.choice(JUNK + AWKWARD))
+        if rng.random() < 0.2:
+            del parent[key]
+    return data
+
+
+def scrambled(rng, text):
+    for _ in range(rng.randint(0, 2)):
+        at = rng.randrange(len(text))
+        text = text[:at] + rng.choice([*":-[]{}&*!|>'\"%@# \t\n", "", "<<: ", "&a ", "*a", "? "]) + text[at + 1 :]
+    return text
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_mangled_configuration_is_read_or_refused_and_never_crashes(seed):
+    rng, refused = random.Random(seed), 0
+    for _ in range(100):
+        try:
+            entries = config.parse(
+                scrambled(rng, block_text(mangled(rng, {"checks": rng.sample(EVERY_KIND, 2)}))), "c.yaml"
+            )
+        except UsageError as error:
+            refused += 1
+            assert str(error).startswith("c.yaml")
+        else:
+            assert config.parse(block_text({"checks": [entry.to_config() for entry in entries]}), "c") == entries
+    assert 0 < refused < 100
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_mangled_manifests_are_gated_or_refused_and_never_crash(seed):
+    rng, refused = random.Random(seed), 0
+    for _ in range(40):
+        items = random_operator(rng)
+        items = objects_of(injected(random_text(rng, items))[0]) if rng.random() < 0.4 else items
+        try:
+            once = injected(scrambled(rng, "---\n".join(map(block_text, mangled(rng, items)))))[0]
+        except (UsageError, ValueError):
+            refused += 1
+        else:
+            assert injected(once)[0] == once
+    assert 0 < refused < 40
