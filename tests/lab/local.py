@@ -1,10 +1,9 @@
 """Ports, processes and waiting, on this machine."""
 
-import ctypes
 import itertools
 import os
 import random
-import signal
+import shutil
 import socket
 import subprocess
 import time
@@ -41,13 +40,13 @@ def consistently(condition, seconds=0.7, period=0.05):
         time.sleep(period)
 
 
-_libc = ctypes.CDLL(None)
+# Not a preexec_fn, which is unsafe beside threads such as gRPC's.
+_DIE_WITH_PARENT = ["setpriv", "--pdeathsig=KILL"] if shutil.which("setpriv") else []
 
 
 def spawn(command, **options):
     """A process that dies with this one, however this one ends."""
-    die_with_parent = getattr(_libc, "prctl", None) and (lambda: _libc.prctl(1, signal.SIGKILL))
-    return subprocess.Popen([str(word) for word in command], preexec_fn=die_with_parent, **options)
+    return subprocess.Popen([*_DIE_WITH_PARENT, *map(str, command)], **options)
 
 
 def kill(process):

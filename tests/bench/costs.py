@@ -1,0 +1,170 @@
+"""What the sidecar and the commands cost."""
+
+import selectors
+import socket
+import subprocess
+import sys
+import time
+from functools import partial
+
+import yaml
+
+from sidecar.inject.rewrite import block_text
+from tests.bench import inputs
+from tests.bench.inputs import in_turn, install, settle, since, timed
+from tests.bench.report import Row, Samples, at_most, sooner, within
+from tests.lab import objects, tools
+from tests.lab.local import eventually
+from tests.lab.pod import Pod
+from tests.lab.sidecar import READYGATE, ROOT, Sidecar, environment, write_checks
+
+IMPORT_ONLY = "import aiohttp.web; print(open('/proc/self/schedstat').read(), open('/proc/self/status').read())"
+BARE_HANDLER = """
+import os
+from aiohttp import web
+
+async def ready(request):
+    return web.Response(text="ok")
+
+app = web.Application()
+app.router.add_get("/ready", ready)
+web.run_app(app, host="127.0.0.1", port=int(os.environ["READYGATE_LISTEN"].split(":")[1]), access_log=None, print=None)
+"""
+
+
+def pod_for(plane, folder, *names):
+    pod = Pod(plane, folder / objects.unique())
+    pod.grant(objects.crd_rule("get list watch", *names))
+    return pod
+
+
+def start_to_open(plane, folder, pod, names, linger=0):
+    """Milliseconds, CPU milliseconds, peak MiB and connections."""
+    started = time.perf_counter()
+    with Sidecar(folder, pod=pod, READYGATE_CRDS=",".join(names)) as sidecar:
+        sidecar.opens(60)
+        took, cpu = since(started), sidecar.cpu() * 1000
+        time.sleep(linger)
+        return took, cpu, sidecar.memory("VmHWM"), sidecar.connections_to(plane.port)
+
+
+def import_only():
+    text = subprocess.run([sys.executable, "-c", IMPORT_ONLY], capture_output=True, text=True).stdout
+    return int(text.split()[0]) / 1e6, int(text.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def request_rate(sidecar, seconds=2, connections=16):
+    request, answered = b"GET /ready HTTP/1.1\r\nHost: x\r\n\r\n", 0
+    with selectors.DefaultSelector() as selector:
+        clients = [socket.create_connection(("127.0.0.1", sidecar.port)) for _ in range(connections)]
+        for client in clients:
+            selector.register(client, selectors.EVENT_READ)
+            client.sendall(request)
+        deadline = time.perf_counter() + seconds
+        while time.perf_counter() < deadline:
+            for key, _ in selector.select():
+                assert key.fileobj.recv(65536).startswith(b"HTTP/1.1 200")
+                answered += 1
+                key.fileobj.sendall(request)
+        for client in clients:
+            client.close()
+    return answered / seconds
+
+
+def sidecar_rows(plane, folder, large):
+    pod = pod_for(plane, folder, *large)
+    ours, floor = in_turn(11, lambda: start_to_open(plane, folder, pod, large, linger=0.5), import_only)
+    for what, unit, own, other, limit in (("CPU from start to open", "ms", 1, 0, 2), ("Peak RSS", "MiB", 2, 1, 1.4)):
+        peer = Samples("`import aiohttp.web`", [sample[other] for sample in floor], unit)
+        yield within(f"{what}, 10 large CRDs", Samples("", [sample[own] for sample in ours], unit), peer, limit)
+
+    with (
+        Sidecar(folder, pod=pod, READYGATE_CRDS=",".join(large)) as sidecar,
+        Sidecar(folder, program=[sys.executable, "-c", BARE_HANDLER]) as bare,
+    ):
+        sidecar.opens()
+        time.sleep(1)
+        before = sidecar.metric("readygate_api_requests_total")
+        gated, plain = in_turn(5, lambda: request_rate(sidecar), lambda: request_rate(bare))
+        ours, peer = Samples("", gated, "/s"), Samples("a bare aiohttp handler", plain, "/s")
+        share = ours.median / peer.median
+        yield Row("`/ready` under load", ours, [peer], f"{share:.0%}", "at least 85%", share >= 0.85)
+        extra = sidecar.metric("readygate_api_requests_total") - before
+        yield at_most("API requests under that load", Samples("", [extra], "requests"), 0)
+
+        eventually(lambda: sidecar.log(event="resting"), 60, 0.5)
+        time.sleep(1)
+        requests, cpu = sidecar.metric("readygate_api_requests_total"), sidecar.cpu()
+        time.sleep(30)
+        yield at_most("At rest: CPU", Samples("", [(sidecar.cpu() - cpu) / 30 * 100], "% of a core"), 0.05)
+        activity = sidecar.connections_to(plane.port) + sidecar.metric("readygate_api_requests_total") - requests
+        yield at_most("At rest: API requests and connections", Samples("", [activity], "of either"), 0)
+
+
+def wait_row(plane, what, names, judge, times):
+    env = environment(KUBECONFIG=plane.kubeconfig)
+    kubectl = [tools.kubernetes("kubectl"), f"--cache-dir={plane.folder}/cache", "wait", "--for=condition=Established"]
+    ours, peer = in_turn(
+        7,
+        lambda: timed([READYGATE, "wait", *names], env=env),
+        lambda: timed([*kubectl, *(f"crd/{name}" for name in names)], env=env),
+    )
+    peer = Samples("`kubectl wait`", peer)
+    return judge(f"`readygate wait`, {what}", Samples("", ours), [peer] if judge is sooner else peer, times)
+
+
+def cluster_rows(plane, folder):
+    small = install(plane.api, inputs.small_crds(50, "first"))
+    settle(plane.server)
+    yield wait_row(plane, "1 CRD", small[:1], within, 2)
+    yield wait_row(plane, "50 CRDs", small, sooner, 12)
+    large = install(plane.api, inputs.large_crds())
+    settle(plane.server)
+    yield wait_row(plane, "10 large CRDs", large, sooner, 3)
+    yield from sidecar_rows(plane, folder, large)
+
+    many = small + install(plane.api, inputs.small_crds(450, "more"))
+    settle(plane.server)
+    for rbac, pod in {"all CRDs": pod_for(plane, folder), "by name": pod_for(plane, folder, *many)}.items():
+        few, lots = in_turn(5, *(partial(start_to_open, plane, folder, pod, names, 3) for names in (small, many)))
+        took, _, memory, connections = zip(*lots, strict=True)
+        what = f"500 CRDs, RBAC for {rbac}" if rbac == "all CRDs" else f"500 CRDs, RBAC {rbac}"
+        yield within(f"{what}: start to open", Samples("", took), Samples("50 CRDs", [sample[0] for sample in few]), 10)
+        yield at_most(f"{what}: peak RSS", Samples("", memory, "MiB"), 80)
+        yield at_most(f"{what}: connections", Samples("", connections, "open"), 20)
+
+
+def offline_rows(plane, folder):
+    def write(name, items):
+        (path := folder / name).mkdir()
+        (path / "all.yaml").write_text("---\n".join(map(block_text, [*items, objects.workload(namespace="ops")])))
+        (path / "kustomization.yaml").write_text(yaml.safe_dump({"resources": ["all.yaml"]}))
+        return path
+
+    def inject_row(what, path):
+        kustomize = tools.environment("helm4") / "bin/kustomize"
+        ours, peer = in_turn(
+            5, lambda: timed([READYGATE, "inject", "--image=x", path]), lambda: timed([kustomize, "build", path])
+        )
+        size = (path / "all.yaml").stat().st_size / 1e6
+        return sooner(f"`inject` on {size:.1f} MB, {what}", Samples("", ours), [Samples("`kustomize build`", peer)], 2)
+
+    yield inject_row(
+        "large CRDs", write("crds", [*inputs.large_crds(), inputs.generated_crd("pads.bench.test", 900_000)])
+    )
+    services = [objects.service(f"s{n}", "ops") for n in range(1500)]
+    yield inject_row("1,500 small objects", write("objects", [objects.crd(), *services]))
+
+    few = write_checks(folder / "few.yaml", [{"file": "/"}, {"dns": "localhost"}])
+    lots = write_checks(folder / "lots.yaml", [{"name": f"c{n}", "file": "/"} for n in range(2000)])
+    for what, arguments in {
+        "`--version`": ["--version"],
+        "`schema`": ["schema"],
+        "`inject`, one small file": ["inject", "--image=x", ROOT / "tests/fixtures/operator.yaml"],
+        "`validate`, 2 checks": ["validate", few],
+        "`validate`, 2,000 checks": ["validate", lots],
+        "`check`, 2 checks": ["check", "--config", few],
+        "`check`, 2,000 checks": ["check", "--config", lots],
+    }.items():
+        ours, floor = in_turn(7, partial(timed, [READYGATE, *arguments]), partial(timed, [sys.executable, "-c", ""]))
+        yield within(what, Samples("", ours), Samples("an empty Python", floor), None)

@@ -1,0 +1,111 @@
+"""The rows that need a real kubelet, or the image."""
+
+import os
+import subprocess
+import time
+from pathlib import Path
+
+from tests.bench.inputs import at_a_random_moment, in_turn, install, since
+from tests.bench.report import Samples, more_by, sooner, within
+from tests.lab import objects, tools
+from tests.lab.api import CRDS
+from tests.lab.local import eventually
+from tests.lab.node import Node
+
+NAMESPACE = "readygate-bench"
+TIMING = {"periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": 60}
+HELD = {"httpGet": {"path": "/ready?wait=9", "port": 8711}}
+
+
+def deployment(node, probe, crd=None):
+    main = {"name": "main", "image": node.image, "command": ["sleep", "600"], "startupProbe": probe | TIMING}
+    containers, pod = [main], {"terminationGracePeriodSeconds": 0, "serviceAccountName": NAMESPACE}
+    if "httpGet" in probe:
+        containers.append({"name": "readygate", "image": node.image, "env": [{"name": "READYGATE_CRDS", "value": crd}]})
+    elif crd:
+        main["volumeMounts"] = [{"name": "kubectl", "mountPath": "/kubectl"}]
+        pod["volumes"] = [{"name": "kubectl", "hostPath": {"path": str(Path(tools.kubernetes("kubectl")).resolve())}}]
+    return objects.workload(namespace=NAMESPACE, containers=containers, pod=pod)
+
+
+def remove(node, *items):
+    for item in items:
+        node.api.delete(item)
+    eventually(lambda: not node.pods(NAMESPACE), 60)
+    time.sleep(1.5)  # The kubelet goes on tidying up.
+
+
+def crd_to_available(node, probe_for):
+    definition = objects.crd()
+    workload = deployment(node, probe_for(objects.name_of(definition)), objects.name_of(definition))
+    node.api.apply(workload)
+    eventually(lambda: [pod for pod in node.pods(NAMESPACE) if pod["status"]["phase"] == "Running"], 60, 0.2)
+    at_a_random_moment(after=2)
+    node.api.call("POST", CRDS, definition)
+    started = time.perf_counter()
+    node.until_available(NAMESPACE, objects.name_of(workload))
+    took = since(started)
+    remove(node, workload, definition)
+    return took
+
+
+def pod_to_available(node, workload):
+    at_a_random_moment()
+    started = time.perf_counter()
+    node.api.apply(workload)
+    node.until_available(NAMESPACE, objects.name_of(workload))
+    took = since(started)
+    remove(node, workload)
+    return took
+
+
+def unpacked_size(image):
+    def call(*command):
+        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[0]
+
+    container = call("buildah", "from", "--pull-never", image)
+    try:
+        return int(call("du", "-sb", call("buildah", "mount", container))) / 1e6
+    finally:
+        call("buildah", "rm", container)
+
+
+def rows():
+    with Node() as node:
+        subjects = [{"kind": "ServiceAccount", "name": NAMESPACE, "namespace": NAMESPACE}]
+        role = {"apiGroup": objects.RBAC, "kind": "ClusterRole", "name": NAMESPACE}
+        setting = [
+            objects.manifest("v1", "Namespace", NAMESPACE),
+            objects.manifest("v1", "ServiceAccount", NAMESPACE, NAMESPACE),
+            objects.manifest(
+                f"{objects.RBAC}/v1", "ClusterRole", NAMESPACE, rules=[objects.crd_rule("get list watch")]
+            ),
+            objects.manifest(f"{objects.RBAC}/v1", "ClusterRoleBinding", NAMESPACE, roleRef=role, subjects=subjects),
+        ]
+        for item in setting:
+            node.api.apply(item)
+
+        def kubectl_wait(crd):
+            return {"exec": {"command": ["/kubectl", "wait", "--for=condition=Established", f"crd/{crd}"]}}
+
+        held, executed, plain = in_turn(
+            15,
+            lambda: crd_to_available(node, lambda crd: HELD),
+            lambda: crd_to_available(node, kubectl_wait),
+            lambda: crd_to_available(node, lambda crd: {"httpGet": {"path": "/ready", "port": 8711}}),
+        )
+        peers = [Samples("`kubectl wait` as an exec probe", executed), Samples("a probe every second", plain)]
+        yield sooner("CRD created to Deployment Available", Samples("", held), peers, 6)
+
+        [name] = install(node.api, [definition := objects.crd()])
+        gated, bare = in_turn(
+            15,
+            lambda: pod_to_available(node, deployment(node, HELD, name)),
+            lambda: pod_to_available(node, deployment(node, {"exec": {"command": ["true"]}})),
+        )
+        yield within("Pod created to Available, checks true", Samples("", gated), Samples("no sidecar", bare), 1.1)
+        remove(node, definition, *setting[::-1])
+
+    if base := os.environ.get("E2E_BASE"):
+        sizes = Samples("", [unpacked_size(node.image)], "MB"), Samples("its base", [unpacked_size(base)], "MB")
+        yield more_by("Image, unpacked", *sizes, 70)
