@@ -1,5 +1,6 @@
 import difflib
 import json
+import subprocess
 
 import pytest
 import yaml
@@ -269,3 +270,13 @@ def test_a_secret_is_not_copied_into_the_configmap(tmp_path):
 
 def test_input_past_the_size_limit_is_refused():
     assert "larger than the limit of 64 MiB" in refusal("", "/dev/zero")
+
+
+def test_what_release_0_1_0_stored_still_opens_whole():
+    stored = ROOT / "tests/fixtures/0.1.0"
+    assert run("validate", stored / "config.yaml").stdout.startswith("valid: 8 checks")
+    before = Output(subprocess.CompletedProcess([], 0, (stored / "injected.yaml").read_text(), ""))
+    after = gate(before.text)
+    assert len(after.checks) == 11
+    assert (after.checks, len(after.objects)) == (before.checks, len(before.objects))
+    assert [container["image"] for container in after.pod["containers"]] == ["proxy", "gizmo", "readygate:1"]
