@@ -55,6 +55,15 @@ class Context:
         found: T = self._remembered[topic][1]
         return found
 
+    async def in_thread(self, call: Callable[[], T]) -> T:
+        """Runs a blocking call. While it is stuck the check is pending, and no other is started."""
+        running = asyncio.get_running_loop().run_in_executor(None, call)
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            await asyncio.wait([running])
+            raise
+
     @contextmanager
     def api(self, *, polls: bool = True) -> "Iterator[Cluster]":
         """The cluster itself. A deadline that passes in here makes the check unknown, not pending."""
@@ -94,6 +103,8 @@ class Context:
         try:
             answer: object = await self._entry.check.probe(self)  # type: ignore[func-returns-value]
         except NotReady as refusal:
+            if refusal.reason == "KindNotServed":  # When it is back, it has everything to prove again.
+                self._remembered.clear()
             return refusal.with_traceback(None)
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             return Broken("Error", describe(error))

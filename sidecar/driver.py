@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sidecar.kube.cluster import Cluster
 
 PENDING_PERIOD = 0.05  # A server that starts is noticed after 25 ms on average.
-PENDING_API_PERIOD = 0.25  # The API server is shared, so it is asked less often.
+PENDING_API_PERIOD = 0.1  # The API server is shared, so it is asked less often.
 SLOW_PERIOD = 1.0  # For a ready check, and the most that a pending one backs off to.
 WATCHED_PERIOD = 5.0  # Its watch wakes it sooner.
 FRESH_FOR = 0.1  # Less than any container takes to restart.
@@ -85,7 +85,8 @@ class Driver:
             self.confirmable_at = max(now + FRESH_FOR + 2 * took, self._due - 2 * period)
             return
         self.confirmable_at = float("inf")
-        quickest = PENDING_API_PERIOD if self.polls_api or result.state is State.UNKNOWN else PENDING_PERIOD
-        # Costly probes, long waits and errors each slow it down.
-        backoff = min(SLOW_PERIOD, max(quickest, 4 * took, lasted / (50 if result.broken else 1000)))
+        asks_api = self.polls_api or result.state is State.UNKNOWN
+        # Costly probes slow it down, and so do long waits: sooner for the API server, and soonest for errors.
+        aged = lasted / (50 if result.broken else 200 if asks_api else 1000)
+        backoff = min(SLOW_PERIOD, max(PENDING_API_PERIOD if asks_api else PENDING_PERIOD, 4 * took, aged))
         self._due = now + (self.entry.interval or (backoff if result.poll else WATCHED_PERIOD))

@@ -4,7 +4,7 @@ import asyncio
 import errno
 import socket
 import ssl
-from collections.abc import Coroutine, Iterable
+from collections.abc import Awaitable, Coroutine, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -53,7 +53,7 @@ async def read_up_to(response: "aiohttp.ClientResponse", limit: int) -> bytes:
     return b"".join(pieces)
 
 
-async def all_of(probes: Iterable[Coroutine[Any, Any, None]]) -> None:
+async def all_of(probes: Iterable[Awaitable[None]]) -> None:
     """Runs them together, and raises the first failure in their order."""
     for outcome in await asyncio.gather(*probes, return_exceptions=True):
         if outcome:

@@ -44,13 +44,22 @@ class AnyCheck(Check, frozen=True):
         finally:
             for task in tasks:
                 task.cancel()
-        states = {result.state for result in results.values()}
-        if State.READY in states:
+        passing = await context.remember("passing", None, _nobody)
+        if ready := {index for index, result in results.items() if result.state is State.READY}:
+            passing[:] = ready
             return
-        broken = any(result.broken for result in results.values())
-        raise (Unknown if State.UNKNOWN in states else Broken if broken else NotReady)(
+        unknown = {index for index, result in results.items() if result.state is State.UNKNOWN}
+        # Unknown would keep the gate open, which only the check that opened it may do.
+        lost = bool(passing) and unknown.isdisjoint(passing)
+        passing[:] = unknown.intersection(passing)
+        broken = unknown or any(result.broken for result in results.values())
+        raise (Unknown if unknown and not lost else Broken if broken else NotReady)(
             "NoneReady",
             "; ".join(f"{e.name}: {results[i].reason}: {results[i].cause}" for i, e in enumerate(self.checks)),
             "; ".join(results[i].remedy for i in sorted(results) if results[i].remedy),
             poll=any(result.poll for result in results.values()),
         )
+
+
+async def _nobody() -> list[int]:
+    return []

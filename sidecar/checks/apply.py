@@ -61,10 +61,11 @@ class ApplyCheck(Check, frozen=True):
         resource = await context.discover(spelling_of(manifest))
         with context.api() as cluster:
             body = self._prepared(manifest, resource, await cluster.client.namespace())
-            try_on = partial(self._try, context, resource, body)
             await context.remember(resource.path(), None, partial(cluster.await_discovery, [resource]))
-            await try_on(None)
-            await context.remember(repr(body), None, partial(cluster.on_each_server, try_on))
+        try_on = partial(self._try, context, resource, body)
+        await try_on(None)
+        with context.api():
+            await context.remember(repr(body), None, partial(cluster.servers.ask_each, try_on))
 
     def _prepared(self, manifest: dict[str, Any], resource: Resource, namespace: str) -> dict[str, Any]:
         given = manifest.get("metadata") or {}
@@ -77,8 +78,8 @@ class ApplyCheck(Check, frozen=True):
 
     async def _try(self, context: Context, resource: Resource, body: dict[str, Any], server: str | None) -> None:
         with context.api() as cluster:
-            refusal = await dryrun.apply(cluster.client, resource, body, server)
             in_pod = cluster.access.in_pod
+        refusal = await dryrun.apply(context, resource, body, server)
         if self.expect == "denied":
             if not refusal:
                 cause = f"the {resource.kind} was accepted, so the webhook that should deny it is not being called"

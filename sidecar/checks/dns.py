@@ -1,6 +1,6 @@
 """`dns`: this name resolves."""
 
-import asyncio
+import socket
 
 from sidecar import Check, Context
 from sidecar.fields import check_host
@@ -15,6 +15,6 @@ class DnsCheck(Check, frozen=True):
 
     async def probe(self, context: Context) -> None:
         try:
-            await asyncio.get_running_loop().getaddrinfo(self.host, None)
+            await context.in_thread(lambda: socket.getaddrinfo(self.host, None))
         except OSError as error:
             raise dial_failure(self.host, error) from None

@@ -1,6 +1,5 @@
 """`file`: this path exists."""
 
-import asyncio
 from pathlib import Path
 
 from sidecar import Broken, Check, Context, NotReady
@@ -15,7 +14,7 @@ class FileCheck(Check, frozen=True):
 
     async def probe(self, context: Context) -> None:
         try:
-            await asyncio.to_thread(Path(self.path).stat)  # A network volume can hang.
+            await context.in_thread(Path(self.path).stat)  # A network volume can hang.
         except (FileNotFoundError, NotADirectoryError):
             remedy = "if it should, check that its volume is mounted in this container too"
             raise NotReady("FileNotFound", f"{self.path} does not exist", remedy) from None

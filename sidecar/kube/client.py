@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from time import monotonic
 from typing import TypeVar
+from weakref import WeakSet
 
 import aiohttp
 
@@ -30,40 +31,41 @@ class Client:
         self._outdated = False
         self._connecting = asyncio.Lock()
         self._pacers: dict[str | None, Pacer] = {}
-        self._read_timeout = QUICK_READ
+        self._slow: set[str] = set()
+        self._responses: WeakSet[aiohttp.ClientResponse] = WeakSet()
 
     async def namespace(self) -> str:
         return (self._connection or await self._connect()).namespace
 
     async def fetch(self, request: Request, parse: Callable[[Response], T]) -> T:
         """Parses the answer in here, so that garbage counts as a failure and is paced like one."""
-        is_read = request.method == "GET"  # A dry run waits on webhooks, so only its check's deadline applies.
-        async with self._pacer(request).turn(_key(request)):
+        key, is_read = _key(request), request.method == "GET"
+        # A dry run waits on webhooks, so only its check's deadline applies.
+        patience = None if not is_read else SLOW_READ if key in self._slow else QUICK_READ
+        async with self._pacer(request).turn(key, "reads" if is_read else "writes"):
             started = monotonic()
-            async with self._open(request, self._read_timeout if is_read else None) as response:
+            async with self._open(request, silence=patience) as response:
                 body = await read_up_to(response, MAX_BODY)
             if monotonic() - started < QUICK_READ / 2:
-                self._read_timeout = QUICK_READ
+                self._slow.discard(key)
             answer = Response(response.status, body, response.headers.get("ETag", ""))
             if response.status >= 300 and not request.is_answer(answer):
                 raise self._failure(request, response, answer)
             return parse(answer)
 
-    async def stream(self, request: Request, consume: Callable[[bytes], None], opened: Callable[[], None]) -> None:
-        """Feeds a watch's bytes to `consume` until the server ends it. The caller sets the deadline."""
+    async def stream(
+        self, request: Request, limit: float, consume: Callable[[bytes], None], opened: Callable[[], None]
+    ) -> None:
+        """Feeds a watch's bytes to `consume` until the server ends it, which it must do within the limit."""
         async with AsyncExitStack() as stack:
-            async with self._pacer(request).turn(_key(request)):
-                response = await stack.enter_async_context(self._open(request, None))
+            async with self._pacer(request).turn(_key(request), "watches"):
+                response = await stack.enter_async_context(self._open(request, total=limit))
                 if response.status != 200:
                     answer = Response(response.status, await read_up_to(response, MAX_BODY))
                     raise self._failure(request, response, answer)
             opened()
             async for piece in response.content.iter_any():
                 consume(piece)
-
-    def distrust_connections(self) -> None:
-        """When one connection dies in silence, those idling beside it are likely dead too."""
-        self._outdated = True
 
     async def close(self) -> None:
         if self._connection:
@@ -79,12 +81,16 @@ class Client:
             if not self._connection or self._outdated:
                 old, self._connection = self._connection, await connect(self.access)
                 self._outdated = False
+                for response in list(self._responses):  # Or their readers would wait on in silence.
+                    response.close()
                 if old:
                     await old.close()
             return self._connection
 
     @asynccontextmanager
-    async def _open(self, request: Request, read_timeout: float | None) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _open(
+        self, request: Request, *, silence: float | None = None, total: float | None = None
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
         connection = await self._connect()
         headers = {"Accept": JSON} | (request.headers or {})
         connect_timeout = PEER_CONNECT_TIMEOUT if request.server else CONNECT_TIMEOUT
@@ -97,8 +103,9 @@ class Client:
                 headers=headers,
                 body=request.body,
                 server=request.server,
-                timeout=aiohttp.ClientTimeout(sock_connect=connect_timeout, sock_read=read_timeout),
+                timeout=aiohttp.ClientTimeout(total, None, silence, connect_timeout, ceil_threshold=float("inf")),
             ) as response:
+                self._responses.add(response)
                 yield response
 
     @contextmanager
@@ -112,10 +119,14 @@ class Client:
             if isinstance(error, aiohttp.ClientSSLError) and not request.server:
                 self._outdated = True  # The CA may have been rotated.
             raise Unreachable("ApiUnreachable", describe(error), remedy) from None
+        except TimeoutError:
+            # When one connection dies in silence, those idling beside it are likely dead too.
+            self._outdated |= not request.server
+            if "watch" in (request.query or ()):
+                raise Unknown("WatchLost", "the watch went silent", remedy) from None
+            self._slow.add(_key(request))
+            raise Unknown("ApiUnreachable", "the API server did not answer in time", remedy) from None
         except Exception as error:  # Also a token file that vanished, and a session closed under a request.
-            if isinstance(error, aiohttp.SocketTimeoutError) and not request.server:
-                self._read_timeout = SLOW_READ
-                self.distrust_connections()
             # The text of a response error would show the proxy's URL, password included.
             cause = f"HTTP {error.status}" if isinstance(error, aiohttp.ClientResponseError) else describe(error)
             raise Unknown("ApiUnreachable", cause, remedy) from None
@@ -127,11 +138,17 @@ class Client:
         if answer.status == 401:
             self._outdated = True  # The token may have been rotated.
             return Unknown("Unauthorized", cause, "renew the credentials; they are read again on each try")
-        if answer.status == 403:
+        if answer.status in (403, 405):  # Some aggregated APIs cannot be watched.
             return Forbidden("Forbidden", answer.message, request.needs.remedy() if request.needs else "")
         return Throttled("Throttled", cause) if answer.status == 429 else Unknown("ApiError", cause)
 
 
 def _key(request: Request) -> str:
     query = request.query or {}
-    return " ".join([request.path, *(query.get(key, "") for key in ("fieldSelector", "labelSelector", "watch"))])
+    return " ".join(
+        [
+            request.server or "",
+            request.path,
+            *(query.get(key, "") for key in ("fieldSelector", "labelSelector", "watch")),
+        ]
+    )

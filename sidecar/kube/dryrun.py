@@ -1,6 +1,8 @@
 """A server-side dry run, and what the API server's refusals mean."""
 
+import asyncio
 import re
+from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from sidecar.kube.messages import Request, Response, decode
@@ -9,8 +11,9 @@ from sidecar.resources import Permission, Resource
 from sidecar.verdicts import Broken, NotReady
 
 if TYPE_CHECKING:
-    from sidecar.kube.client import Client
+    from sidecar.context import Context
 
+SLOW = 1.0
 UNREACHED = ("NoEndpoints", "ConnectionRefused", "WebhookFailed")
 
 _DENIED = r"admission webhook .* denied the request|ValidatingAdmissionPolicy .* denied request"
@@ -32,7 +35,7 @@ def permission(resource: Resource, body: dict[str, Any]) -> Permission:
     return resource.permission(["create", "patch"], body["metadata"]["name"], body["metadata"].get("namespace", ""))
 
 
-async def apply(client: "Client", resource: Resource, body: dict[str, Any], server: str | None) -> NotReady | None:
+async def apply(context: "Context", resource: Resource, body: dict[str, Any], server: str | None) -> NotReady | None:
     """Why the object would be refused, or None if it would be accepted."""
     needs = permission(resource, body)
     # Not a POST, which the API server holds for two seconds after a CRD is Established.
@@ -46,7 +49,15 @@ async def apply(client: "Client", resource: Resource, body: dict[str, Any], serv
         needs=needs,
         is_answer=lambda response: _refusal(response) is not None,
     )
-    return await client.fetch(request, _outcome)
+    with ExitStack() as stack:
+        with context.api() as cluster:
+            running = asyncio.create_task(cluster.client.fetch(request, _outcome))
+            running.add_done_callback(lambda task: task.cancelled() or task.exception())
+            stack.callback(running.cancel)
+            if not (await asyncio.wait([running], timeout=SLOW))[0]:
+                await cluster.discovery.resources(max_age=SLOW)
+        # The API server answers, so from here a deadline means a webhook that hangs: pending, not unknown.
+        return await running
 
 
 def _outcome(response: Response) -> NotReady | None:

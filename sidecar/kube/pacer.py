@@ -7,7 +7,8 @@ from time import monotonic
 
 from sidecar.verdicts import Unknown
 
-CONCURRENCY = 4
+# Dry runs can hang on a webhook, so they have slots of their own. Watches are limited elsewhere.
+SLOTS = {"reads": 4, "writes": 4, "watches": 100}
 RETRY_GAP = 0.25  # Between any two retries, however many checks there are.
 MAX_HOLD_OFF = 30.0
 
@@ -16,7 +17,7 @@ class Pacer:
     """Requests that failed last time take turns, and so do all while the server itself is failing."""
 
     def __init__(self) -> None:
-        self._slots = asyncio.Semaphore(CONCURRENCY)
+        self._slots = {lane: asyncio.Semaphore(count) for lane, count in SLOTS.items()}
         self._queue = asyncio.Lock()
         self._failed: set[str] = set()
         self._server_failing = False
@@ -26,10 +27,10 @@ class Pacer:
         self._next_retry = max(self._next_retry, monotonic() + min(seconds, MAX_HOLD_OFF))
 
     @asynccontextmanager
-    async def turn(self, key: str) -> AsyncIterator[None]:
+    async def turn(self, key: str, lane: str) -> AsyncIterator[None]:
         # A retry waits without a slot, so that a missing permission does not slow the other checks.
         paced = key in self._failed and await self._wait(key)
-        async with self._slots:
+        async with self._slots[lane]:
             if self._server_failing and not paced:
                 await self._wait(key)
             try:

@@ -46,7 +46,9 @@ def outdated(item: Item) -> Iterator[Problem]:
 
 def _older(item: Item, observed: object, subject: str) -> Iterator[Problem]:
     generation = item["metadata"].get("generation", 0)
-    if str(observed).isdecimal() and int(str(observed)) < generation:  # Some controllers write it as text.
+    if (
+        re.fullmatch("-?[0-9]+", str(observed)) and int(str(observed)) < generation
+    ):  # Some controllers write it as text.
         yield "StatusOutdated", f"{subject} is of generation {observed}, and the object of {generation}"
 
 

@@ -10,7 +10,7 @@ from sidecar.verdicts import Unknown
 
 
 class _Metadata(msgspec.Struct, rename="camel"):
-    resource_version: str
+    resource_version: str = ""  # Some aggregated APIs give none.
     name: str = ""
 
 
@@ -30,7 +30,7 @@ class _Event(msgspec.Struct):
 class Stored:
     def __init__(self, data: bytes | msgspec.Raw) -> None:
         metadata = decode(data, _Header).metadata
-        self.name, self.version = metadata.name, metadata.resource_version
+        self.name, self.version = metadata.name, metadata.resource_version or str(hash(bytes(data)))
         self._data = data
         self._decoded: dict[type, Any] = {}
 

@@ -121,6 +121,7 @@ class Watch:
             self._may_list = self._may_watch = False
             found = await self._fetch(self.target)
         self.store.replace(*found)
+        self._may_watch &= bool(self.store.version)
         self._publish(None)
 
     async def _fetch(self, target: Target) -> tuple[str, list[Stored]]:
@@ -199,11 +200,7 @@ class Watch:
 
         started = monotonic()
         try:
-            async with asyncio.timeout(seconds + SILENCE):
-                await self._client.stream(request, consume, opened)
-        except TimeoutError:
-            self._client.distrust_connections()
-            raise Unknown("WatchLost", "the watch went silent") from None
+            await self._client.stream(request, seconds + SILENCE, consume, opened)
         finally:
             whole = self.store.end_stream()
             if caught_up:

@@ -1,5 +1,6 @@
 """Calls a webhook as the API server would. Nothing here ever holds the service account's token."""
 
+import posixpath
 import ssl
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -21,8 +22,12 @@ from sidecar.verdicts import Broken, NotReady
 from sidecar.version import __version__
 
 MAX_ANSWER = 1 << 20
+CACHED = 32
 ADMISSION = ("admission.k8s.io", "AdmissionReview")
 CONVERSION = ("apiextensions.k8s.io", "ConversionReview")
+
+# By bundle and address: served certificates that the bundle vouches for, though OpenSSL could not tell.
+_vouched: dict[tuple[bytes, tuple[str, int]], bytes] = {}
 
 
 class Review(NamedTuple):
@@ -32,19 +37,19 @@ class Review(NamedTuple):
 
 
 class _Result(Object):
-    status: str = ""
-    message: str = ""
+    status: str | None = None
+    message: str | None = None
 
 
 class _Response(Object):
-    uid: str = ""
+    uid: str | None = None
     result: _Result | None = None
 
 
 class _Answer(Object):
     response: _Response
-    api_version: str = ""
-    kind: str = ""
+    api_version: str | None = None
+    kind: str | None = None
 
 
 class Caller(NamedTuple):
@@ -61,27 +66,52 @@ class Caller(NamedTuple):
             raise
 
     async def _call(self, client: ClientConfig, review: Review) -> None:
-        if not (service := client.service):
+        if service := client.service:
+            if not client.ca_bundle:  # No public CA signs a Service's name.
+                raise NotReady("NoCaBundle", "it has no caBundle yet", "look at whatever injects it", poll=False)
+            url = URL(f"https://{service.name}.{service.namespace}.svc:{service.port}").with_path(service.path)
+        else:
             url = URL(client.url)
-            return await self._ask(url, url.raw_host or "", _trust(client.ca_bundle, url.raw_host), review)
-        if not client.ca_bundle:  # No public CA signs a Service's name.
-            raise NotReady("NoCaBundle", "it has no caBundle yet", "look at whatever injects it", poll=False)
-        name = f"{service.name}.{service.namespace}.svc"
-        trust = _trust(client.ca_bundle, name)
-        addresses = await route.destinations(self.context, service, self.port)
-        urls = [URL(f"https://{join_address(*address)}").with_path(service.path) for address in addresses]
-        return await one_of(self._ask(url, name, trust, review) for url in urls) if urls else None
+        url = url.with_path(posixpath.normpath(url.path))  # The API server drops a trailing slash.
+        name, port = url.raw_host or "", url.port or 443
+        _trust(client.ca_bundle, name)  # A bad bundle shows even where there is nothing to dial.
+        addresses = await route.destinations(self.context, service, self.port) if service else [(name, port)]
+        if addresses:
+            await one_of(self._ask_trusting(client.ca_bundle, url, address, review) for address in addresses)
 
-    async def _ask(self, url: URL, name: str, trust: ssl.SSLContext, review: Review) -> None:
+    async def _ask_trusting(self, bundle: bytes, url: URL, address: tuple[str, int], review: Review) -> None:
+        name = url.raw_host or ""
+        try:
+            return await self._ask(url, address, _trust(_vouched.get((bundle, address), bundle), name), review)
+        except Broken as refusal:
+            if refusal.reason != "UntrustedCertificate":
+                raise
+            from sidecar.kube.namesakes import vouched_leaf
+
+            if _vouched.pop((bundle, address), None):  # It has been replaced since.
+                return await self._ask_trusting(bundle, url, address, review)
+            if not (leaf := await vouched_leaf(*address, name, _trust(bundle, name))):
+                raise
+        if len(_vouched) >= CACHED:
+            _vouched.clear()
+        _vouched[bundle, address] = leaf.encode()
+        return await self._ask(url, address, _trust(leaf.encode(), name), review)
+
+    async def _ask(self, url: URL, address: tuple[str, int], trust: ssl.SSLContext, review: Review) -> None:
         # The API server takes the first that it knows.
         version = next((version for version in review.versions if version in ("v1", "v1beta1")), None)
         if not version:
             raise Broken("NoReviewVersion", "it declares neither v1 nor v1beta1 reviews", poll=False)
-        (group, kind), uid, peer = review.of, str(uuid4()), join_address(url.raw_host or "", url.port or 443)
+        (group, kind), uid, peer = review.of, str(uuid4()), join_address(*address)
         sent = {"apiVersion": f"{group}/{version}", "kind": kind, "request": {"uid": uid, **review.request}}
         try:
             async with self.session.post(
-                url, json=sent, ssl=trust, server_hostname=name, allow_redirects=False
+                url.with_host(address[0]).with_port(address[1]),
+                json=sent,
+                headers={"Host": url.raw_authority},
+                ssl=trust,
+                server_hostname=url.raw_host,
+                allow_redirects=False,
             ) as response:
                 body = await read_up_to(response, MAX_ANSWER)
         except (aiohttp.ClientError, OSError) as error:
@@ -107,7 +137,7 @@ async def caller(context: Context, port: int | None) -> AsyncIterator[Caller]:
         yield Caller(context, port, session)
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=CACHED)
 def _trust(bundle: bytes, name: str | None) -> ssl.SSLContext:
     """One for each name, so that a connection verified for one name is never reused for another."""
     try:

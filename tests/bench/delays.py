@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from statistics import median
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
@@ -106,9 +107,10 @@ def listening_rows(plane, folder):
         with ExitStack() as stack:
             port, listening = free_port(), []
             check, start = server(plane, stack, port)
-            poller = stack.enter_context(ThreadPoolExecutor()).submit(poll_every_second, port)
+            threads = stack.enter_context(ThreadPoolExecutor(9))
+            pollers = [threads.submit(poll_every_second, port) for _ in range(9)]
             ours = until_open(plane, folder, check, lambda: (start(), listening.append(time.perf_counter())))
-            return ours, max(poller.result() - listening[0], 0) * 1000
+            return ours, median(poller.result() - listening[0] for poller in pollers) * 1000
 
     for what, server in {"Webhook": webhook_server, "gRPC server": grpc_server, "HTTP server": http_server}.items():
         ours, polled = zip(*(trial(server) for _ in range(21)), strict=True)

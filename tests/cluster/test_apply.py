@@ -95,3 +95,19 @@ def test_forbidden_is_not_a_denial_and_the_rule_in_the_log_is_enough(api, start,
     start([{"apply": {"object": instance(definition), "expect": "denied"}}], pod=pod).says("Forbidden")
     pod.grant(rule)
     sidecar.opens()
+
+
+def test_a_webhook_that_hangs_closes_the_gate_and_holds_up_no_other_check(api, as_admin, create, definition, webhook):
+    api.apply(definition)
+    create(configuration(hook(webhook.start().by_url(), definition)))
+    samples = {"apiVersion": "v1", "kind": "List", "items": [instance(definition, spec={"size": n}) for n in range(6)]}
+    later = objects.crd()
+    sidecar = as_admin([{"name": "dry", "apply": {"object": samples}}, {"crd": objects.name_of(create(later))}])
+    sidecar.opens()
+    webhook.fault = "hang"
+    assert sidecar.logs(check="dry", reason="Timeout")["state"] == "pending"
+    assert sidecar.status() == 503
+    api.delete(later)
+    api.apply(later)
+    eventually(lambda: "[ready] crd/" in sidecar.get("/ready")[1])
+    assert not sidecar.log(state="unknown")

@@ -200,3 +200,23 @@ def test_without_the_permission_events_are_silent(start, pod):
     sidecar.opens()
     consistently(lambda: len(pod.requests()) == 1)
     assert {line["level"] for line in sidecar.log()} == {"info"}
+
+
+def test_a_kind_that_comes_back_must_be_in_legacy_discovery_again(api, definition, name, start, pod, proxy):
+    api.apply(definition)
+    sidecar = start([{"api": name}], pod=pod)
+    sidecar.opens()
+    api.delete(definition)
+    sidecar.says("KindNotServed")
+    proxy.answer = lambda target: response(404) if target.endswith(".test/v1") else None
+    api.apply(definition)
+    sidecar.says("NotInDiscovery")
+
+
+def test_any_is_not_kept_open_by_a_check_that_was_never_ready(start, pod, name):
+    flag = pod.folder / "flag"
+    flag.touch()
+    sidecar = start([{"any": [{"crd": name}, {"file": str(flag)}]}], pod=pod)
+    sidecar.opens()
+    flag.unlink()
+    sidecar.closes()

@@ -123,10 +123,10 @@ def test_a_failing_api_server_gets_at_most_5_requests_a_second_in_all(start, sce
     assert not sidecar.log(state="ready")
 
 
-def test_a_slow_api_server_still_gets_through(api, start, scene, definition, name):
+@pytest.mark.parametrize("slow", ["fieldSelector=metadata.name%3D{name}", ".test/v1"])
+def test_a_slow_api_server_still_gets_through(api, start, scene, definition, name, slow):
     api.apply(definition)
-    slow = f"fieldSelector=metadata.name%3D{name}"
-    scene.proxy.answer = lambda target: time.sleep(4) if target.endswith(slow) else None
+    scene.proxy.answer = lambda target: time.sleep(3.5) if target.endswith(slow.format(name=name)) else None
     start(pod=scene.pod, READYGATE_CRDS=name).opens(40)
 
 

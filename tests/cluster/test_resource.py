@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from tests.lab import objects
 from tests.lab.api import unique
 from tests.lab.objects import instance, manifest, name_of
+from tests.lab.proxy import response
 
 
 def conditions(**states):
@@ -122,3 +125,19 @@ async def test_grpc_against_etcd(checking, plane):
     address = f"127.0.0.1:{plane.etcd_port}"
     await checking({"grpc": address}).becomes("Ready")
     await checking({"grpc": {"address": address, "service": "other"}}).becomes("UnknownService")
+
+
+def test_an_api_with_no_resource_versions_is_polled(start, pod, proxy):
+    """As some aggregated APIs are; the API server's own always have them."""
+    data = {"phase": "old"}
+
+    def answer(target):
+        listed = {"metadata": {}, "items": [{"metadata": {"name": "x"}, "data": data}]}
+        return response(200, json.dumps(listed).encode()) if "/configmaps" in target else None
+
+    proxy.answer = answer
+    sidecar = start([{"resource": {"ref": "cm/x", "match": {"data.phase": "new"}}}], pod=pod)
+    sidecar.says("FieldMismatch")
+    data["phase"] = "new"
+    sidecar.opens()
+    assert not any("watch=1" in target for target in proxy.targets())

@@ -52,4 +52,6 @@ def test_a_server_that_cannot_be_reached_does_not(api, plane, start, stack, pod,
     list_servers(plane, "127.0.0.1", "127.0.0.3")
     pod.grant_everything()
     api.apply(definition)
-    start([{"crd": name}, {"api": name}, {"apply": {"object": objects.instance(definition)}}], pod=pod).opens()
+    start(
+        [{"crd": name, "timeout": "500ms"}, {"api": name}, {"apply": {"object": objects.instance(definition)}}], pod=pod
+    ).opens()

@@ -173,3 +173,35 @@ def test_an_endless_answer_does_not_fill_memory(as_admin, declare, webhook):
     before = sidecar.memory()
     eventually(lambda: len(webhook.calls) > 30, 60)
     assert sidecar.memory() < before + 10
+
+
+@pytest.mark.parametrize("namesake", ["the leaf", "another CA"])
+async def test_certificates_that_share_a_subject_are_told_apart_as_go_does(
+    api, checking, create, definition, make_webhook, namesake
+):
+    ca, impostor = Certificate(subject="CN=same"), Certificate(subject="CN=same")
+    subject = "CN=same" if namesake == "the leaf" else None
+    bundle = ca.pem if namesake == "the leaf" else Certificate(subject="CN=same").pem + ca.pem
+    webhook = make_webhook().start()
+    webhook.serve(ca.issue("127.0.0.1", subject=subject))
+    api.apply(definition)
+    client = webhook.by_url(caBundle=base64.b64encode(bundle).decode())
+    check = checking({"admission": name_of(create(configuration(hook(client, definition))))})
+    await check.becomes("Ready")
+    eventually(lambda: api.dry_run(objects.instance(definition)).status == 201 and "kube" in str(webhook.calls[-1][1]))
+    for certificate, reason in [
+        (impostor.issue("127.0.0.1", subject=subject), "UntrustedCertificate"),
+        (ca.issue("other.test", subject=subject), "WrongCertificateName"),
+        (ca.issue("127.0.0.1", subject=subject, days=-1), "CertificateExpired"),
+        (ca.issue("127.0.0.1", subject=subject), "Ready"),
+    ]:
+        webhook.serve(certificate)
+        await check.becomes(reason)
+
+
+async def test_the_path_and_host_are_the_api_servers(checking, create, definition, make_webhook):
+    webhook = make_webhook("hooks.ops.svc").start()
+    name = name_of(create(configuration(hook(webhook.by_service(path="/validate/"), definition))))
+    await checking({"admission": {"name": name, "port": webhook.port}}).becomes("Ready")
+    path, headers, _ = webhook.calls[0]
+    assert (path, headers["Host"]) == ("/validate", "hooks.ops.svc:443")

@@ -1,5 +1,6 @@
 """The real `readygate` command, as a process."""
 
+import contextlib
 import http.client
 import json
 import os
@@ -134,6 +135,7 @@ class Sidecar:
     def connections_to(self, port):
         sockets = set()
         for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
-            sockets.update(re.findall(r"socket:\[(\d+)", os.path.realpath(descriptor)))
+            with contextlib.suppress(FileNotFoundError):  # Closed meanwhile.
+                sockets.update(re.findall(r"socket:\[(\d+)", str(descriptor.readlink())))
         rows = [row.split() for row in Path("/proc/net/tcp").read_text().splitlines()[1:]]
         return len({row[9] for row in rows if row[9] in sockets and int(row[2].split(":")[1], 16) == port})

@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.lab.certificates import Certificate
 from tests.lab.local import free_port
 
+SUCCESS = {"status": "Success", "message": None}  # Many serializers write what is not set as null.
+
 
 class Webhook:
     def __init__(self, *names, host="127.0.0.1", port=None, ca=None):
@@ -76,7 +78,7 @@ class _Handler(BaseHTTPRequestHandler):
         response = {"uid": {"wrong uid": "another", "no uid": ""}.get(fault, request["uid"])}
         if review["kind"] == "ConversionReview":
             converted = [item | {"apiVersion": request["desiredAPIVersion"]} for item in request["objects"]]
-            result = {"status": "Failure", "message": "no can do"} if fault == "failure" else {"status": "Success"}
+            result = {"status": "Failure", "message": "no can do"} if fault == "failure" else SUCCESS
             response |= {"result": result, "convertedObjects": converted}
         else:
             response |= {"allowed": webhook.allows(request), "status": {"message": "too big"}}

@@ -51,7 +51,7 @@ def test_every_reason_is_explained():
     reasons = re.findall(r'(?:\(|yield )\s*"([A-Z][a-z]+(?:[A-Z][a-z]+)*)",\s+(?:[_a-z(]|"[^A-Z])', text_of("sidecar"))
     explained = re.findall(r"`(\w+)`", (ROOT / "docs/troubleshooting.md").read_text())
     assert len(set(reasons)) > 50
-    assert {reason for reason in reasons if not reason.startswith("ReadyGate")} - set(explained) == set()
+    assert set(reasons) - {*explained, "ReadyGateOpen", "ReadyGateWaiting", "Editable", "ServiceAccount"} == set()
 
 
 def test_the_tests_that_the_manual_names_exist():

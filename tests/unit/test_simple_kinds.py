@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import threading
 from pathlib import Path
 
 import pytest
@@ -117,3 +118,14 @@ async def test_any_is_not_held_up_by_a_check_that_hangs(checking, tmp_path):
 async def test_an_inverted_any_is_not_ready_on_an_error(checking):
     await checking({"any": [{"file": "/no/such"}, {"exec": ["/no/such"]}], "invert": True}).becomes("NoneReady")
     await checking({"any": [{"file": "/no/such"}, {"exec": ["false"]}], "invert": True}).becomes("Ready")
+
+
+async def test_a_call_that_blocks_takes_one_thread_however_often_it_times_out(checking, monkeypatch):
+    release, calls = threading.Event(), []
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: calls.append(1) or release.wait(20))
+    check = checking({"dns": "stuck.test", "timeout": "20ms"})
+    await check.becomes("Timeout")
+    await asyncio.sleep(0.5)
+    assert len(calls) == 1
+    release.set()
+    await check.becomes("Ready")

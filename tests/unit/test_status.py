@@ -50,6 +50,7 @@ STUCK = [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineE
         ("widgets.example.com", {"conditions": None}, "Ready"),
         ("widgets.example.com", {"conditions": conditions(Ready="Unknown")}, "ConditionNotMet"),
         ("widgets.example.com", {"conditions": conditions(Ready="True", Reconciling="True")}, "ConditionNotMet"),
+        ("widgets.example.com", {"observedGeneration": -1}, "StatusOutdated"),
         ("widgets.example.com", {"observedGeneration": "1"}, "StatusOutdated"),
         (
             "widgets.example.com",
