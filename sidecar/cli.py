@@ -2,6 +2,7 @@
 
 import argparse
 import gc
+import io
 import os
 import sys
 from importlib import import_module
@@ -13,6 +14,8 @@ from sidecar.version import __version__
 
 def main() -> NoReturn:
     gc.disable()  # Until the imports are done: they make much, and little of it is garbage.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     arguments = _parser().parse_args()
     try:
         code = import_module(f"sidecar.commands.{arguments.command}").run(arguments)
@@ -47,9 +50,10 @@ def _parser() -> argparse.ArgumentParser:
         each.add_argument("crds", nargs="*", metavar="CRD", help="a CRD's name")
         _repeated(each, "-f", "--filename", metavar="MANIFESTS", help="the CRDs and workloads in these manifests")
         _repeated(each, "--apply", metavar="FILE", help="objects that the API server must accept")
+        each.add_argument("--keep-name", action="store_true", help="dry-run --apply's objects under their own names")
         each.add_argument("-n", "--namespace", help="for objects that name none")
     for each in (serve, wait, check):
-        each.add_argument("--config", metavar="FILE", help="a configuration file")
+        each.add_argument("--config", action=_Once, metavar="FILE", help="a configuration file")
         each.add_argument("--kubeconfig", metavar="FILE")
         each.add_argument("--context", metavar="NAME")
     wait.add_argument("--timeout", default="5m", metavar="DURATION", help="default: 5m")
@@ -63,11 +67,22 @@ def _parser() -> argparse.ArgumentParser:
     inject.add_argument("--image", required=True, help="the readygate image that you built")
     inject.add_argument("--deployment", metavar="NAME", help="the workload to gate, where there are several")
     _repeated(inject, "--crd", metavar="NAME", help="a CRD that the operator installs itself")
-    inject.add_argument("--config", metavar="FILE", help="more checks")
+    inject.add_argument("--config", action=_Once, metavar="FILE", help="more checks")
     _repeated(inject, "--sample", metavar="FILE", help="objects that the API server must accept")
     inject.add_argument("--early-route", action="store_true", help="route to the webhook before it is Ready")
     inject.add_argument("-n", "--namespace", help="the operator's namespace")
     return parser
+
+
+class _Once(argparse.Action):
+    """A second value would silently take the place of the first."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: object, _: object = None
+    ) -> None:
+        if getattr(given, self.dest):
+            parser.error(f"--{self.dest} may be given only once")
+        setattr(given, self.dest, value)
 
 
 def _repeated(parser: argparse.ArgumentParser, *flags: str, metavar: str, help: str) -> None:

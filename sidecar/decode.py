@@ -1,5 +1,6 @@
 """Turns YAML into checks, led by the types of their fields, so that each mistake has a line and a fix."""
 
+import re
 import types
 import typing
 from collections.abc import Iterator
@@ -141,6 +142,6 @@ def _entry(pairs: dict[str, tuple[Node, Node]], path: str) -> Entry:
         check = _struct(body.value if isinstance(body.value, dict) else main_field, struct, f"{path}.{kind}")
     settings = _struct({key: pairs[key] for key in shared if key in pairs}, Settings, path)
     entry = Entry(kind, check, **msgspec.structs.asdict(settings))
-    if not entry.name.isprintable() or len(entry.name) > MAX_NAME:
+    if re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029]", entry.name) or len(entry.name) > MAX_NAME:
         raise ValueError(f"its name must be one line of at most {MAX_NAME} characters; set `name`")
     return entry

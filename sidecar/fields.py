@@ -12,7 +12,7 @@ _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h":
 _NUMBER = r"[0-9]{1,12}(?:\.[0-9]*)?|\.[0-9]+"
 _PART = rf"({_NUMBER})({'|'.join(_UNITS)})"
 DURATION_PATTERN = rf"{_NUMBER}|(?:{_PART})+"
-_LABEL = r"[a-z0-9](?:[-a-z0-9]{0,61}[a-z0-9])?"
+_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 
 
 class Duration(float):

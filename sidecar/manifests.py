@@ -67,6 +67,7 @@ def split(data: bytes, source: str) -> list[Document]:
         return _split_json(text, source)
     documents, line = [], 0
     text = text.replace("\n\ufeff", "\n")  # `cat` leaves byte-order marks between files.
+    text = f"\n{text}".replace("\n---#", "\n--- #")[1:]  # kubectl allows it, and YAML does not.
     for piece in _SEPARATOR.split(text.removesuffix("\n")) if text else ():
         documents.append(_document(f"{piece}\n", source, line))
         line += piece.count("\n") + 1

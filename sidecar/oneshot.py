@@ -21,7 +21,7 @@ def runner_for(arguments: Namespace) -> Runner:
         entries = config.crd_entries(arguments.crds, "CRD")
         if arguments.filename:
             entries += _from_manifests(arguments.filename)
-        entries += map(_apply_entry, arguments.apply)
+        entries += (_apply_entry(path, keep_name=arguments.keep_name) for path in arguments.apply)
         if arguments.config:
             entries += config.parse(config.read_file(arguments.config), arguments.config)
         if not entries and not arguments.config:
@@ -65,12 +65,12 @@ def _entries_for(manifest: dict[str, Any]) -> Iterator[Entry]:
         yield Entry("resource", ResourceCheck(f"{kind}.{group}/{name}", namespace), name=title)
 
 
-def _apply_entry(path: str) -> Entry:
+def _apply_entry(path: str, *, keep_name: bool) -> Entry:
     from sidecar import manifests
     from sidecar.checks.apply import ApplyCheck
 
     objects = manifests.read_objects([path])
-    check = ApplyCheck(object=manifests.as_one(objects))
+    check = ApplyCheck(object=manifests.as_one(objects), keep_name=keep_name)
     return Entry("apply", check, name=f"apply/{path}", timeout=check.default_timeout() + len(objects) / 10)
 
 

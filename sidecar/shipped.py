@@ -13,6 +13,8 @@ from sidecar.resources import CRDS, WEBHOOK_CONFIGURATIONS, Resource
 
 T = TypeVar("T")
 
+_UNREAD = ("schema", "caBundle")  # One is large, and the other is often a placeholder.
+
 
 class _Version(Object):
     name: str
@@ -35,6 +37,11 @@ def name_of(manifest: Manifest) -> str:
     return str((manifest.get("metadata") or {}).get("name") or "")
 
 
+def annotation(manifest: Manifest, key: str) -> str:
+    annotations = (manifest.get("metadata") or {}).get("annotations")
+    return str(annotations.get(key) or "") if isinstance(annotations, dict) else ""
+
+
 def view(manifest: Manifest, into: type[T]) -> T:
     """The fields of it that `into` names, with a clear error where they have the wrong shape."""
     try:
@@ -46,7 +53,7 @@ def view(manifest: Manifest, into: type[T]) -> T:
 def _without_nulls(data: Any) -> Any:
     """To Kubernetes, null is the same as absent."""
     if isinstance(data, dict):
-        return {key: _without_nulls(item) for key, item in data.items() if item is not None and key != "schema"}
+        return {key: _without_nulls(item) for key, item in data.items() if item is not None and key not in _UNREAD}
     return [_without_nulls(item) for item in data] if isinstance(data, list) else data
 
 
@@ -55,6 +62,6 @@ def shipped_check(manifest: Manifest) -> Entry | None:
         # Naming the versions keeps last release's CRD from passing.
         served = tuple(version.name for version in view(manifest, _Crd).spec.versions if version.served)
         return Entry("crd", CrdCheck(name_of(manifest), served)) if served else None
-    if any(is_a(manifest, resource) for resource in WEBHOOK_CONFIGURATIONS) and manifest.get("webhooks"):
+    if any(is_a(manifest, resource) for resource in WEBHOOK_CONFIGURATIONS):
         return Entry("admission", AdmissionCheck(name_of(manifest)))
     return None

@@ -17,6 +17,13 @@ patches:
           spec:
             volumes:
               - {name: readygate, configMap: {name: readygate}}
+              # A token of its own, in case the pod has automount off.
+              - name: readygate-token
+                projected:
+                  sources:
+                    - serviceAccountToken: {path: token}
+                    - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+                    - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
   - target: {kind: Deployment}
     path: sidecar.yaml
 replacements:

@@ -16,6 +16,11 @@
       seccompProfile: {type: RuntimeDefault}
     volumeMounts:
       - {name: readygate, mountPath: /etc/readygate, readOnly: true}
+      - {name: readygate-token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+# Fails the build, and does not replace it, if the operator has a startupProbe of its own.
+- op: test
+  path: /spec/template/spec/containers/0/startupProbe
+  value: null
 - op: add
   path: /spec/template/spec/containers/0/startupProbe
   value:

@@ -1,5 +1,6 @@
 """`crd`: a custom resource of this CRD could be applied now."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,7 +29,7 @@ class CrdCheck(Check, frozen=True):
             if not is_dns_name(version) or "." in version:
                 raise ValueError(f"{version!r} cannot be a version; write it like v1 or v2beta1")
         for field in self.fields:
-            if not all(field.split(".")):
+            if not all(field.split(".")) or re.search(r"[,\s]", field):
                 raise ValueError(f"{field!r} is not a field's path; write it like spec.replicas")
 
     def permissions(self, install: Install) -> Iterator[Permission]:

@@ -38,11 +38,11 @@ def resolve(spelling: str, shipped: list[views.Crd], crd_names: list[str], notes
     if found := next(spelled(f"{name}{dot}{group}", [*_built_in(), *map(_from_crd, shipped)]), None):
         return found
     # A kind's capital tells it from a plural.
-    plural = name if name.islower() and name.endswith("s") else _plural(name)
+    plural = name if name.islower() and re.search("[^s]s$", name) else _plural(name)
     groups = [crd.partition(".")[2] for crd in crd_names if crd.partition(".")[0] == plural]
     if not group and not groups:
         raise ValueError(f"{spelling!r} is neither built in nor in the manifests; write it as PLURAL.GROUP")
-    guess = Resource(group or groups[0], "", plural, not plural.startswith("cluster"))
+    guess = Resource(group or groups[0], "", plural, not re.match("cluster.{2}|.*classes$", plural))
     scope = "namespaced" if guess.namespaced else "cluster-wide"
     notes.append(f"RBAC takes {name} to be the {scope} {guess.full_name}; if it is not, the log will give the rule")
     return guess

@@ -5,10 +5,10 @@ from typing import TypeVar
 
 from sidecar.fields import is_dns_name
 from sidecar.inject import offline, views
-from sidecar.kube.objects import ClientConfig
+from sidecar.kube.objects import ClientConfig, ServiceReference
 from sidecar.manifests import RENDER_FIRST, Document, Manifest
 from sidecar.resources import CRDS, WEBHOOK_CONFIGURATIONS, Resource
-from sidecar.shipped import is_a, view
+from sidecar.shipped import annotation, is_a, view
 
 CHECKSUM = "readygate/checksum"  # On the pod template.
 OWNER = "readygate/workload"  # On each object that `inject` makes.
@@ -31,15 +31,47 @@ class Operator:
             clients += (hook.client_config for hook in configuration.webhooks)
         self.all_clients = [client for clients in self._clients.values() for client in clients]
         self._services = [_editable(m, views.Service) for m in self._of("v1", "Service")]
+        self.workloads = [_editable(m, views.Workload) for m in self._of("apps/v1", "Deployment", "StatefulSet")]
         self.workload = self._choose(wanted)
         self.account = self.workload.pod.service_account_name or self.workload.pod.service_account or "default"
         self.namespace = self._find_namespace(namespace)
         self.services = [s for s in self._selecting(self.workload) if s.metadata.namespace in ("", self.namespace)]
-        self.generated = [m for m in self.objects if self._is_generated(m)]
+        owners = (self._owner, _owner_of(self.config_map_of(self.workload) or {}) or self._owner)
+        self.generated = [m for m in self.objects if _owner_of(m) in owners]
 
-    def clients(self, kind: str, name: str) -> list[ClientConfig] | None:
-        """The webhooks of a `crd` or `admission` check, or None if its object is not in the manifests."""
-        return self._clients.get((kind, name))
+    def clients(self, kind: str, name: str) -> list[ClientConfig]:
+        """The webhooks of a `crd` or `admission` check, as far as the manifests show them."""
+        return self._clients.get((kind, name), [])
+
+    def ships(self, kind: str, name: str) -> bool:
+        """Whether those are all there will be. An empty configuration is filled in by its operator."""
+        return (kind, name) in self._clients and (kind == "crd" or bool(self._clients[kind, name]))
+
+    def has_service(self, reference: ServiceReference) -> bool:
+        return any(
+            (service.metadata.namespace or self.namespace, service.metadata.name)
+            == (reference.namespace, reference.name)
+            for service in self._services
+        )
+
+    def is_served_by(self, workload: views.Workload, check_name: str) -> bool:
+        kind, _, name = check_name.partition("/")
+        called = {(c.service.namespace, c.service.name) for c in self.clients(kind, name) if c.service}
+        selecting = self._selecting(workload)
+        return any((s.metadata.namespace or self.namespace, s.metadata.name) in called for s in selecting)
+
+    def config_map_of(self, workload: views.Workload) -> Manifest | None:
+        """The one that an earlier run made. It is found by the volume, since either may have been renamed."""
+        mounted = {volume.config_map.name for volume in workload.pod.volumes if volume.config_map}
+        for manifest in self._of("v1", "ConfigMap"):
+            meta = _meta(manifest)
+            if (
+                _owner_of(manifest)
+                and meta.name in mounted
+                and _compatible(meta.namespace, workload.metadata.namespace)
+            ):
+                return manifest
+        return None
 
     def service_for(self, client: ClientConfig) -> views.Service | None:
         """The Service through which the operator's own pod serves this webhook, if it does."""
@@ -60,10 +92,10 @@ class Operator:
         raise ValueError(f"a webhook calls port {number} of Service {service.metadata.name}, which has no such port")
 
     def webhook_services(self, resource: Resource, name: str) -> list[tuple[str, str]]:
-        clients = self.clients("crd" if resource == CRDS else "admission", name)
-        if clients is None:  # The operator makes it, most likely with a Service that selects its own pod.
+        kind = "crd" if resource == CRDS else "admission"
+        if not self.ships(kind, name):  # The operator makes it, most likely with a Service that selects its own pod.
             return [(self.namespace, service.metadata.name) for service in self.services]
-        return [(client.service.namespace, client.service.name) for client in clients if client.service]
+        return [(c.service.namespace, c.service.name) for c in self.clients(kind, name) if c.service]
 
     def resource(self, spelling: str) -> Resource:
         return offline.resolve(spelling, self.crds, self.crd_names, self.notes)
@@ -85,11 +117,6 @@ class Operator:
     @property
     def _owner(self) -> str:
         return "/".join(filter(None, [self.workload.metadata.namespace, self.workload.title]))
-
-    def _is_generated(self, manifest: Manifest) -> bool:
-        annotations = (manifest.get("metadata") or {}).get("annotations")
-        # A later step may have given the workload its namespace.
-        return isinstance(annotations, dict) and annotations.get(OWNER) in (self._owner, self.workload.title)
 
     def _of(self, api_version: str, *kinds: str) -> Iterator[Manifest]:
         return (m for m in self.objects if m["apiVersion"] == api_version and m["kind"] in kinds)
@@ -113,8 +140,7 @@ class Operator:
         }
 
     def _choose(self, wanted: str) -> views.Workload:
-        workloads = [_editable(m, views.Workload) for m in self._of("apps/v1", "Deployment", "StatefulSet")]
-        if not workloads:
+        if not (workloads := self.workloads):
             raise ValueError("there is no Deployment or StatefulSet in the input, so there is nothing to gate")
         if wanted:
             choices = [[w for w in workloads if wanted in _spellings(w)]]
@@ -161,6 +187,10 @@ def _meta(manifest: Manifest) -> views.Meta:
     return views.Meta(metadata.get("name") or "", metadata.get("namespace") or "")
 
 
+def _owner_of(manifest: Manifest) -> object:
+    return annotation(manifest, OWNER)
+
+
 def _compatible(one: str, other: str) -> bool:
     return one == other or not one or not other
 
@@ -171,7 +201,7 @@ def _spellings(workload: views.Workload) -> list[str]:
 
 
 def _checked(workload: views.Workload) -> views.Workload:
-    if any("{{" in container.image for container in workload.pod.containers):
+    if "{{" in "".join([workload.pod.service_account_name, *(c.image for c in workload.pod.containers)]):
         raise ValueError(f"{workload.title}: {RENDER_FIRST}")
     if not is_dns_name(workload.metadata.name) or not workload.pod.containers:
         raise ValueError(f"{workload.kind} {workload.metadata.name!r} needs a valid name and a container")

@@ -46,6 +46,8 @@ def _update_in_place(operator: Operator, generated: list[Manifest]) -> tuple[lis
             new.append(manifest)
         elif id(old) in outdated:
             outdated.remove(id(old))
+            if isinstance(rules := old.get("rules"), list) and any(r not in manifest.get("rules", ()) for r in rules):
+                operator.notes.append(f"replaced the rules of {old['kind']} {name_of(old)}; keep your own in another")
             old["metadata"]["annotations"] |= manifest["metadata"]["annotations"]
             old |= {field: value for field, value in manifest.items() if field not in ("metadata", "data")}
             if "data" in manifest:

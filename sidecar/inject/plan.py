@@ -13,13 +13,14 @@ from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.any import AnyCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.inject.operator import CHECKSUM, Operator
+from sidecar.inject.operator import Operator
 from sidecar.inject.rewrite import block_text
 from sidecar.manifests import Manifest, as_one
-from sidecar.shipped import name_of, shipped_check
+from sidecar.shipped import annotation, name_of, shipped_check
 
 FILE = "config.yaml"
-SOURCES = "readygate/sources"  # Which checks came from where, so that a later run replaces only those.
+SOURCES = "readygate/sources"  # By source, each check's name and hash: a later run replaces only those.
+_REPLACED = ("manifests", "crd", "sample")
 
 
 class Plan:
@@ -31,8 +32,8 @@ class Plan:
         samples: Sequence[Manifest] | None,
         config: Sequence[Entry] | None,
     ) -> None:
-        earlier = _earlier(operator)
-        shipped = [_with_port(operator, entry) for entry in map(shipped_check, operator.objects) if entry]
+        old_text, earlier = _earlier(operator)
+        shipped = list(_derived(operator))
         sources = {
             "manifests": shipped,
             "crd": earlier["crd"] if crds is None else crds,
@@ -41,16 +42,24 @@ class Plan:
         }
         # Of two checks with one name, the configuration's wins, and the manifests' knows more than --crd.
         chosen = {e.name: (source, e) for source in ("crd", "sample", "manifests", "config") for e in sources[source]}
-        origins = {source: [name for name in chosen if chosen[name][0] == source] for source in sources}
-        self.entries = [chosen[name][1] for names in origins.values() for name in names]
+        origins = {s: {n: _hash(e) for n, (source, e) in sorted(chosen.items()) if source == s} for s in _REPLACED}
+        self.entries = [entry for wanted in sources for source, entry in chosen.values() if source == wanted]
+        for entry in shipped:
+            if chosen[entry.name][0] == "config":
+                operator.notes.append(f"kept your {entry.name} in place of the one that the manifests call for")
         if not self.entries:
             raise ValueError("there is nothing to check: the input has no CRD or webhook; add --crd NAME or --config")
         operator.crd_names += (entry.check.name for entry in self.entries if isinstance(entry.check, CrdCheck))
 
         text = block_text({"checks": [entry.to_config() for entry in self.entries]})
-        if len(text.encode()) > configuration.MAX_BYTES or len(self.entries) > configuration.MAX_CHECKS:
-            raise ValueError(f"the checks pass the limit of 1 MiB or {configuration.MAX_CHECKS:,} checks")
-        self.checksum = _checksum(text)
+        if {entry.name: entry for entries in earlier.values() for entry in entries} == {
+            e.name: e for e in self.entries
+        }:
+            text = old_text  # With any comments that it has been given.
+        if len(text.encode()) > configuration.MAX_BYTES:
+            raise ValueError("the checks are larger than the limit of 1 MiB")
+        configuration.parse(text, "the checks that the input calls for")  # The sidecar must not exit on them.
+        self.checksum = hashlib.sha256(text.encode()).hexdigest()
         self.config_map = operator.new_object("v1", "ConfigMap", namespace=operator.namespace)
         self.config_map["data"] = {FILE: text}
         self.config_map["metadata"]["annotations"][SOURCES] = json.dumps(origins)
@@ -58,30 +67,62 @@ class Plan:
         operator.notes.insert(0, f"gated {operator.workload.title} on {len(self.entries)} checks: {listed}")
 
 
-def _checksum(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+def _hash(entry: Entry) -> str:
+    return hashlib.sha256(json.dumps(entry.to_config(), sort_keys=True).encode()).hexdigest()[:8]
 
 
-def _earlier(operator: Operator) -> dict[str, list[Entry]]:
-    """The checks that an earlier run left, by source. Whatever was edited by hand counts as configuration."""
-    by_source: dict[str, list[Entry]] = {"manifests": [], "crd": [], "sample": [], "config": []}
-    checksum = operator.workload.spec.template.metadata.annotations.get(CHECKSUM)
-    for manifest in (manifest for manifest in operator.generated if manifest["kind"] == "ConfigMap"):
+def _origins(config_map: Manifest) -> dict[str, dict[str, str]]:
+    try:
+        return msgspec.json.decode(annotation(config_map, SOURCES), type=dict[str, dict[str, str]])
+    except msgspec.MsgspecError:
+        return {}
+
+
+def _earlier(operator: Operator) -> tuple[str, dict[str, list[Entry]]]:
+    """What an earlier run left, and its checks by source. One that was edited by hand counts as configuration."""
+    text, by_source = "", {source: list[Entry]() for source in (*_REPLACED, "config")}
+    for manifest in [manifest for manifest in operator.generated if manifest["kind"] == "ConfigMap"][:1]:
         try:
             text = msgspec.convert(manifest.get("data"), dict[str, str])[FILE]
-            origins = msgspec.json.decode(manifest["metadata"]["annotations"][SOURCES], type=dict[str, list[str]])
-        except (msgspec.MsgspecError, KeyError, TypeError):
-            raise ValueError(f"ConfigMap {name_of(manifest)} has lost its {FILE} or {SOURCES}; remove it") from None
-        source_of = {name: source for source in ("crd", "sample", "manifests") for name in origins.get(source, ())}
+        except (msgspec.MsgspecError, KeyError):
+            raise ValueError(f"ConfigMap {name_of(manifest)} has lost its {FILE}; remove it") from None
+        origins = _origins(manifest)
         for entry in configuration.parse(text, f"ConfigMap {name_of(manifest)}"):
-            by_source[source_of.get(entry.name, "config") if _checksum(text) == checksum else "config"].append(entry)
-    return by_source
+            made_by = (source for source in _REPLACED if origins.get(source, {}).get(entry.name) == _hash(entry))
+            by_source[next(made_by, "config")].append(entry)
+    return text, by_source
+
+
+def _derived(operator: Operator) -> Iterator[Entry]:
+    waiting_for_us = [
+        other
+        for other in operator.workloads
+        if other is not operator.workload
+        for name in _origins(operator.config_map_of(other) or {}).get("manifests", ())
+        if operator.is_served_by(operator.workload, name)
+    ]
+    for manifest in operator.objects:
+        if manifest["kind"] == "APIService":
+            operator.notes.append(f"APIService {name_of(manifest)} is not checked, since it needs its pod to be Ready")
+        if not (entry := shipped_check(manifest)):
+            continue
+        hook = annotation(manifest, "helm.sh/hook")
+        if hook and ("pre-install" not in hook or "succeeded" in annotation(manifest, "helm.sh/hook-delete-policy")):
+            operator.notes.append(f"left out {entry.name}: as a Helm hook, it is not there while the pod starts")
+        elif other := next((other for other in waiting_for_us if operator.is_served_by(other, entry.name)), None):
+            operator.notes.append(f"left out the webhook of {entry.name}: {other.title} serves it, and waits for us")
+            if isinstance(entry.check, CrdCheck):
+                yield Entry(entry.kind, replace(entry.check, conversion=False))
+        else:
+            if entry.kind == "admission" and not operator.ships(entry.kind, name_of(manifest)):
+                operator.notes.append(f"{entry.name} has no webhooks, so the gate waits until some are filled in")
+            yield _with_port(operator, entry)
 
 
 def _with_port(operator: Operator, entry: Entry) -> Entry:
     """Names the local port where there is just one, which spares the permissions to look it up."""
     assert isinstance(entry.check, CrdCheck | AdmissionCheck)
-    clients = operator.clients(entry.kind, entry.check.name) or []
+    clients = operator.clients(entry.kind, entry.check.name)
     ports = {operator.local_port(client) for client in clients if client.service}
     return Entry(entry.kind, replace(entry.check, port=ports.pop())) if len(ports) == 1 else entry
 

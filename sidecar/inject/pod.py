@@ -22,30 +22,47 @@ _HELPERS = ("kube-rbac-proxy", "istio-proxy", "linkerd-proxy", "oauth-proxy")
 def add_sidecar(operator: Operator, image: str, plan: Plan) -> None:
     workload = operator.workload
     template = workload.manifest["spec"]["template"]
-    names = [container.name for container in workload.pod.containers]
-    if CHECKSUM in workload.spec.template.metadata.annotations and NAME in names:
-        # Whatever else was tuned since the last run stays.
-        template["spec"]["containers"][names.index(NAME)]["image"] = image
-    else:
-        _add(operator, template["spec"], image, plan.config_map["metadata"]["name"])
+    pod = template["spec"]
+    if CHECKSUM not in workload.spec.template.metadata.annotations or not _named(pod["containers"]):
+        _add(operator, pod)
+    # Whatever else was tuned since an earlier run stays.
+    sidecar, volume = _named(pod["containers"]), _named(_child(pod, "volumes", []))
+    if not sidecar or not volume:
+        raise ValueError(f"{workload.title} has lost its volume {NAME}; restore it, or remove the sidecar too")
+    sidecar["image"] = image
+    _child(volume, "configMap", {})["name"] = plan.config_map["metadata"]["name"]
+    _ensure_probe(operator, pod, sidecar)
     _child(_child(template, "metadata", {}), "annotations", {})[CHECKSUM] = plan.checksum
 
 
-def _add(operator: Operator, pod: Manifest, image: str, config_map: str) -> None:
+def _named(parts: list[Manifest]) -> Manifest | None:
+    return next((part for part in parts if part.get("name") == NAME), None)
+
+
+def _add(operator: Operator, pod: Manifest) -> None:
     before = operator.workload.pod
-    if any(
-        part.name in (NAME, TOKEN_VOLUME) for part in [*before.containers, *before.init_containers, *before.volumes]
-    ):
+    parts = [*before.containers, *before.init_containers, *before.volumes]
+    if any(part.name in (NAME, TOKEN_VOLUME) for part in parts):
         raise ValueError(f"{operator.workload.title} has a container or volume called {NAME} already; remove it first")
     port = _free_port(operator)
-    sidecar = _sidecar(image, port, before)
+    sidecar = _sidecar(port, before)
     volumes = _child(pod, "volumes", [])
-    volumes.append({"name": NAME, "configMap": {"name": config_map}})
+    volumes.append({"name": NAME})
     if not _token_is_mounted(operator):
         volumes.append(_token_volume())
         sidecar["volumeMounts"].append({"name": TOKEN_VOLUME, "mountPath": str(ACCOUNT), "readOnly": True})
         operator.notes.append("mounted the service account's token for the sidecar alone")
+    pod["containers"].append(sidecar)
+    operator.notes.append(f"added the sidecar, on port {port}")
+    if before.host_network:
+        operator.notes.append(f"the pod uses hostNetwork, so port {port} must be free on the node")
 
+
+def _ensure_probe(operator: Operator, pod: Manifest, sidecar: Manifest) -> None:
+    port = next((port.get("containerPort") for port in sidecar.get("ports") or ()), DEFAULT_PORT)
+    probes = [(container.get("startupProbe") or {}).get("httpGet") for container in pod["containers"]]
+    if any(isinstance(probe, dict) and probe.get("port") in (port, NAME) for probe in probes):
+        return
     gated = pod["containers"][_operator_container(operator)]
     if gated.get("startupProbe"):
         operator.notes.append(
@@ -59,19 +76,16 @@ def _add(operator: Operator, pod: Manifest, image: str, config_map: str) -> None
         "timeoutSeconds": 10,
         "failureThreshold": 60,
     }
-    pod["containers"].append(sidecar)
-    operator.notes.append(f"added the sidecar on port {port}, and the startupProbe on container {gated.get('name')}")
-    if before.host_network:
-        operator.notes.append(f"the pod uses hostNetwork, so port {port} must be free on the node")
+    operator.notes.append(f"added the startupProbe to container {gated.get('name')}")
 
 
-def _sidecar(image: str, port: int, pod: views.PodSpec) -> Manifest:
+def _sidecar(port: int, pod: views.PodSpec) -> Manifest:
     env: list[Manifest] = [{"name": "READYGATE_LISTEN", "value": f":{port}"}]
     if pod.host_network:  # A node has many addresses.
         env.append({"name": "READYGATE_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
     return {
         "name": NAME,
-        "image": image,
+        "image": "",
         "env": env,
         "ports": [{"name": NAME, "containerPort": port, "protocol": "TCP"}],
         "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "160Mi"}},

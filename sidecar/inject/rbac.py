@@ -13,6 +13,8 @@ GROUP = "rbac.authorization.k8s.io"
 def objects_for(operator: Operator, permissions: list[Permission]) -> Iterator[Manifest]:
     operator.notes.append(f"granted what the checks need to service account {operator.account}, which the pod shares")
     for namespace in sorted({permission.namespace for permission in permissions}):
+        if namespace not in ("", "default", operator.namespace):
+            operator.notes.append(f"a check needs a Role in namespace {namespace}, which must exist")
         kind = "Role" if namespace else "ClusterRole"
         role, binding = (operator.new_object(f"{GROUP}/v1", k, namespace=namespace) for k in (kind, f"{kind}Binding"))
         yield role | {"rules": list(_rules([p for p in permissions if p.namespace == namespace]))}

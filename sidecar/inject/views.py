@@ -1,10 +1,12 @@
 """The fields that `inject` reads. Converting to these is what checks the input's shape."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from sidecar.kube.objects import AdmissionWebhook, Conversion, Object
+
+Amount = int | Annotated[str, msgspec.Meta(pattern="^[0-9]+%$")]
 
 
 class Meta(Object):
@@ -30,10 +32,14 @@ class Container(Named):
     startup_probe: dict[str, Any] | None = None
 
 
+class Volume(Named):
+    config_map: Named | None = None
+
+
 class PodSpec(Object):
     containers: list[Container]
     init_containers: list[Container] = []
-    volumes: list[Named] = []
+    volumes: list[Volume] = []
     service_account_name: str = ""
     service_account: str = ""
     automount_service_account_token: bool | None = None
@@ -47,7 +53,8 @@ class Template(Object):
 
 
 class RollingUpdate(Object):
-    max_unavailable: int | str = "25%"
+    max_unavailable: Amount = "25%"
+    max_surge: Amount = "25%"
 
 
 class Strategy(Object):
@@ -127,6 +134,13 @@ class Crd(Object):
     spec: CrdSpec
 
 
+class Webhook(AdmissionWebhook):
+    failure_policy: str = "Fail"
+    namespace_selector: dict[str, Any] = {}
+    object_selector: dict[str, Any] = {}
+    match_conditions: list[Any] = []
+
+
 class Configuration(Object):
     metadata: Meta
-    webhooks: list[AdmissionWebhook] = []
+    webhooks: list[Webhook] = []

@@ -97,7 +97,10 @@ async def _from_kubeconfig(access: Access, settings: Any) -> str:
     from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
     paths = access.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    files = KubeConfigMerger(paths)
+    try:
+        files = KubeConfigMerger(paths)
+    except Exception:  # A parser's message would quote the file, tokens and all.
+        raise ValueError(f"{paths} cannot be read as a kubeconfig") from None
     if not files.config:
         raise FileNotFoundError(f"there is no kubeconfig at {paths}")
     # Of several files kubectl takes the first one's context, and the library the last one's.

@@ -75,7 +75,8 @@ def _refusal(response: Response) -> NotReady | None:
     if status == 404:
         return NotReady("KindNotServed", message, "install what provides it")
     if status in (400, 413, 422):
-        return NotReady("Invalid", message, "make the object fit the schema")
+        own_name = "; if it must have its own name, use `keepName` or --keep-name" if "name" in message else ""
+        return NotReady("Invalid", message, f"make the object fit the schema{own_name}")
     if status in (403, 405, 409) and not re.search(_NOT_AUTHORIZED, message):
         return NotReady("Refused", message)
     return None

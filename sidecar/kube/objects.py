@@ -89,7 +89,6 @@ class AdmissionWebhook(Object):
     client_config: ClientConfig
     admission_review_versions: list[str] = []
     rules: list[Rule] | None = None
-    failure_policy: str = "Fail"
 
 
 class WebhookConfiguration(Object):

@@ -5,6 +5,7 @@ from tests.lab.api import unique
 from tests.lab.certificates import Certificate
 from tests.lab.local import eventually
 from tests.lab.objects import configuration, hook, instance, manifest
+from tests.lab.sidecar import run
 
 
 async def test_each_refusal_has_its_reason(api, checking, create, definition, name, webhook):
@@ -74,13 +75,16 @@ async def test_a_file_is_read_afresh_and_all_its_objects_count(checking, tmp_pat
     await check.becomes("Ready")
 
 
-async def test_keep_name(api, checking, create, definition, webhook):
+async def test_keep_name(api, plane, checking, create, definition, webhook):
     api.apply(definition)
     webhook.start().allows = lambda request: request["name"] == "singleton"
     create(configuration(hook(webhook.by_url(), definition)))
     fields = {"object": instance(definition, name="singleton")}
     await checking({"apply": fields}).becomes("Denied")
     await checking({"apply": fields | {"keepName": True}}).becomes("Ready")
+    arguments = ["check", "--apply=-", "--kubeconfig", plane.kubeconfig]
+    sample = json.dumps(fields["object"])
+    assert [run(*arguments, *flag, stdin=sample).returncode for flag in ([], ["--keep-name"])] == [1, 0]
 
 
 def test_forbidden_is_not_a_denial_and_the_rule_in_the_log_is_enough(api, start, pod, definition, name):

@@ -1,6 +1,7 @@
 """What `inject` writes, on a real API server."""
 
 import json
+import shutil
 
 import pytest
 
@@ -97,3 +98,13 @@ def test_real_operators(start, tmp_path, operator):
             "NotEstablished",
             "NotInDiscovery",
         }
+
+
+def test_the_kustomize_component_does_not_replace_a_startup_probe(plane, tmp_path):
+    shutil.copytree(ROOT / "manifests/component", tmp_path / "component")
+    kustomization = {"namespace": "ops", "resources": ["in.json"], "components": ["component"]}
+    (tmp_path / "kustomization.yaml").write_text(json.dumps(kustomization))
+    for own, code in (({}, 0), ({"startupProbe": {"tcpSocket": {"port": 1}}}, 1)):
+        workload = objects.workload(containers=[{"name": "main"} | own], pod={"serviceAccountName": "op"})
+        (tmp_path / "in.json").write_text(json.dumps(workload))
+        assert plane.kubectl("kustomize", tmp_path).returncode == code

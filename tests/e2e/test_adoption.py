@@ -98,7 +98,10 @@ def test_the_library_chart(demo, node, helm, tmp_path):
     deployment.write_text(text + '---\n{{ include "readygate.resources" (list . "widget-operator") }}\n')
     values = {"image": node.image, "checks": CHECKS}
     if helm.version == "helm3":  # It does not wait out minReadySeconds, so it needs the Job.
-        values["wait"] = {"samples": [{"resource": "widgets", "object": yaml.safe_load(WIDGET.read_text())}]}
+        values["wait"] = {
+            "podSpec": {"enableServiceLinks": False},
+            "samples": [{"resource": "widgets", "object": yaml.safe_load(WIDGET.read_text())}],
+        }
     (chart / "values.yaml").write_text(yaml.safe_dump({"readygate": values}))
     helm("dependency", "update", "--skip-refresh", chart)
     with node.churning():

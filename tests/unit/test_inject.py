@@ -190,6 +190,7 @@ def test_an_operator_with_no_webhook_gets_no_delay():
 
 def test_one_replica_with_max_unavailable_1_is_pointed_out():
     assert "Available with no pod ready" in gate(plain(strategy={"rollingUpdate": {"maxUnavailable": 1}})).notes
+    assert "Available with no pod ready" in gate(plain(strategy={"rollingUpdate": {"maxSurge": 0}})).notes
     assert "Available with no pod ready" not in gate(plain()).notes
 
 
@@ -251,6 +252,7 @@ def test_an_image_stays_one_value():
         (FIXTURE.replace("image: gizmo", 'image: "{{ .Values.image }}"'), "unrendered Helm template"),
         (FIXTURE + "---\nreplicas: 3\n", "standard input:87:1: this is not a Kubernetes object"),
         (FIXTURE.replace("targetPort: webhook", "targetPort: other"), "a port 'other' that the pod lacks"),
+        (FIXTURE.replace("targetPort: webhook", "targetPort: -1"), "crd.port: Expected `int` >= 1"),
         (plain(containers="none"), "Deployment op: Expected `array`, got `str`"),
         (plain(containers=[{"name": "readygate"}]), "called readygate already"),
         ('{"kind": ', "not valid JSON"),
@@ -280,3 +282,93 @@ def test_what_release_0_1_0_stored_still_opens_whole():
     assert len(after.checks) == 11
     assert (after.checks, len(after.objects)) == (before.checks, len(before.objects))
     assert [container["image"] for container in after.pod["containers"]] == ["proxy", "gizmo", "readygate:1"]
+
+
+def serving(name, definition, **hook_fields):
+    client = {"service": {"name": name, "namespace": "ops"}}
+    configuration = objects.configuration(objects.hook(client, definition, **hook_fields), name=name)
+    return [objects.workload(name=name, namespace="ops"), objects.service(name, "ops"), configuration]
+
+
+def test_an_empty_webhook_configuration_is_waited_for():
+    output = gate([*plain(), objects.configuration(name="later")])
+    assert {"admission": {"name": "later"}} in output.checks
+    assert output.workload["spec"]["minReadySeconds"] == 2
+
+
+def test_a_post_install_hook_is_not_waited_for():
+    late = objects.configuration(name="late")
+    late["metadata"]["annotations"] = {"helm.sh/hook": "post-install"}
+    output = gate([*plain(), late])
+    assert (len(output.checks), "left out admission/late" in output.notes) == (1, True)
+
+
+def test_two_gated_workloads_do_not_wait_for_each_other():
+    definition = objects.crd()
+    first = gate([*serving("a", definition), *serving("b", definition)], "--deployment=a")
+    both = attempt(first.text, "--deployment=b").stdout
+    configs = [item["data"]["config.yaml"] for item in yaml.safe_load_all(both) if item["kind"] == "ConfigMap"]
+    assert [[check["admission"]["name"] for check in yaml.safe_load(c)["checks"]] for c in configs] == [
+        ["a", "b"],
+        ["b"],
+    ]
+    assert attempt(both, "--deployment=a").stdout == attempt(both, "--deployment=b").stdout == both
+
+
+def test_the_delay_is_added_wherever_a_webhook_may_go_through_a_service():
+    definition = objects.crd()
+    _, service, configuration = hooks = serving("hooks", definition)
+    service["spec"]["selector"]["app"] = "op"
+    for source, words in [
+        ([*plain(), *serving("hooks", definition)], "minReadySeconds"),
+        ([*plain(), configuration], "Service ops/hooks, which is not in the input"),
+        ([*plain(), hooks[1]], "if Service hooks serves a webhook"),
+    ]:
+        output = gate(source, "--deployment=op")
+        assert (output.workload["spec"]["minReadySeconds"], words in output.notes) == (2, True)
+
+
+def test_a_webhook_that_may_skip_the_sample_proves_no_route(tmp_path):
+    definition = objects.crd()
+    (tmp_path / "s.json").write_text(json.dumps(objects.instance(definition)))
+    source = [definition, *serving("op", definition, objectSelector={"matchLabels": {"a": "b"}})]
+    assert gate(source, "--early-route", "--sample", tmp_path / "s.json").workload["spec"]["minReadySeconds"] == 2
+
+
+@pytest.mark.parametrize(
+    "checks",
+    [
+        [{"resource": "deploy/gizmo"}],
+        [{"any": [{"apply": {"object": SAMPLE}}]}],
+        [{"crd": "owns.b.c"}, {"admission": "own"}, {"apply": {"object": objects.manifest("b.c/v1", "Own")}}],
+    ],
+)
+def test_other_checks_that_would_wait_for_this_pod_are_refused(tmp_path, checks):
+    assert "would wait for ever" in refusal(FIXTURE, "--config", write_checks(tmp_path / "c.yaml", checks))
+
+
+def test_a_later_run_follows_a_rename_and_restores_the_probe():
+    items = gate(plain(), "--crd=a.b.c").objects
+    items[-1]["metadata"]["name"] = "renamed"
+    del items[-1]["spec"]["template"]["spec"]["containers"][0]["startupProbe"]
+    output = gate(items)
+    assert output.pod["volumes"][0]["configMap"]["name"] == output.one("ConfigMap")["metadata"]["name"]
+    assert (len(output.checks), len(output.objects)) == (2, len(items))
+    assert "startupProbe" in output.pod["containers"][0]
+
+
+def test_a_check_added_by_hand_does_not_freeze_the_derived_ones():
+    edited = gate(FIXTURE).text.replace("    checks:\n", "    checks:\n    - tcp: db:1  # Ours.\n")
+    assert "# Ours." in gate(edited).text
+    output = gate(edited.replace("{name: v2,", "{name: v3,"))
+    assert output.checks[0]["crd"]["versions"] == ["v1", "v3"]
+    assert output.checks[-1] == {"tcp": {"address": "db:1"}}
+
+
+def test_what_kubectl_accepts_is_accepted():
+    text = FIXTURE.replace("--- # The", "---# The").replace("clientConfig: {", 'clientConfig: {caBundle: "${CA}", ')
+    assert gate(text).checks == gate(FIXTURE).checks
+
+
+def test_a_second_configuration_is_not_dropped_in_silence():
+    assert "--config may be given only once" in attempt(FIXTURE, "--config=a", "--config=b").stderr

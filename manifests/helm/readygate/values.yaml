@@ -2,7 +2,7 @@
 image: "" # Required: the image that you built.
 port: 8711
 checks: [] # Required: as in the configuration file.
-# RBAC is made for `crd` and `admission` checks. Rules for other kinds go here.
+# RBAC is made for `crd` and `admission` checks. Rules for other kinds, and for those inside `any`, go here.
 clusterRules: []
 rules: []
 mountToken: false # For a pod with automountServiceAccountToken: false.
@@ -14,3 +14,4 @@ wait:
   # Each item is {resource: PLURAL, object: MANIFEST}, with clusterScoped: true for one in no namespace.
   samples: []
   timeout: 5m
+  podSpec: {} # More for the Job's pod, such as imagePullSecrets, nodeSelector or tolerations.

@@ -42,6 +42,9 @@ spec:
     spec:
       serviceAccountName: {{ toJson $name }}
       restartPolicy: Never
+      {{- with .Values.readygate.wait.podSpec }}
+      {{- toYaml . | nindent 6 }}
+      {{- end }}
       containers:
         - {{ include "readygate.containerBase" . | indent 10 | trim }}
           args: [wait, --apply, /samples/samples.yaml, --timeout, {{ toString .Values.readygate.wait.timeout | toJson }}]
