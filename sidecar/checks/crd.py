@@ -51,6 +51,8 @@ class CrdCheck(Check, frozen=True):
             review = webhook.Review(webhook.CONVERSION, declared.conversion_review_versions, request)
             async with webhook.caller(context, self.port) as caller:
                 await caller.call("its conversion webhook", declared.client_config, review)
+        with context.api(polls=False) as cluster:
+            await cluster.confirm_served(self._resource(served[-1]))
 
     async def _read(self, context: Context) -> Crd:
         try:

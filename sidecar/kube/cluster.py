@@ -14,6 +14,7 @@ from sidecar.network import all_of
 from sidecar.resources import Resource
 from sidecar.verdicts import NotReady, Unknown
 
+CONFIRMED_FOR = 0.05
 DISCOVERY_LAG = 0.3  # Discovery follows Established within about 60 ms.
 
 
@@ -48,6 +49,11 @@ class Cluster:
                 if isinstance(refusal, Unknown) or waited > DISCOVERY_LAG:
                     raise
             await asyncio.sleep(0.002 + waited / 8)
+
+    async def confirm_served(self, resource: Resource) -> None:
+        """A closed gate must not open on a watch that has died in silence, so discovery gives a second opinion."""
+        if self.watches.urgent:
+            await self.discovery.require_aggregated(resource, max_age=CONFIRMED_FOR)
 
     async def close(self) -> None:
         self.servers.close()

@@ -129,16 +129,15 @@ class Discovery:
 
     async def require(self, resource: Resource, server: str | None = None) -> None:
         """Raises NotReady unless both new and old clients would find the resource."""
-        root, missing = resource.root.rsplit("/", 2 if resource.group else 1)[0], ""
-        if resource[:3] not in (await self._catalog(root, server, 0)).served:
-            missing = "aggregated"
-        elif resource.plural not in await self._read(resource.root, JSON, server, _legacy_resources) or (
-            resource.group and resource[:2] not in await self._read(root, JSON, server, _legacy_groups)
+        await self.require_aggregated(resource, server)
+        if resource.plural not in await self._read(resource.root, JSON, server, _legacy_resources) or (
+            resource.group and resource[:2] not in await self._read("/apis", JSON, server, _legacy_groups)
         ):
-            missing = "legacy"
-        if missing:
-            cause = f"{resource.full_name}/{resource.version} is not yet in {missing} discovery"
-            raise NotReady("NotInDiscovery", f"{cause} on {server}" if server else cause)
+            raise _missing(resource, "legacy", server)
+
+    async def require_aggregated(self, resource: Resource, server: str | None = None, max_age: float = 0) -> None:
+        if resource[:3] not in (await self._catalog("/apis" if resource.group else "/api", server, max_age)).served:
+            raise _missing(resource, "aggregated", server)
 
     async def similar(self, name: str) -> str:
         """The served `PLURAL.GROUP` that the name may be a slip for, if any."""
@@ -175,6 +174,11 @@ class Discovery:
                 document.sent_at = sent_at
         value: T = document.value
         return value
+
+
+def _missing(resource: Resource, document: str, server: str | None) -> NotReady:
+    cause = f"{resource.full_name}/{resource.version} is not in {document} discovery"
+    return NotReady("NotInDiscovery", f"{cause} on {server}" if server else cause)
 
 
 def _legacy_resources(response: Response) -> set[str]:

@@ -86,6 +86,19 @@ def test_a_watch_that_dies_in_silence_is_noticed_while_a_check_waits(api, start,
     assert "timeoutSeconds=3" in next(target for target in scene.proxy.targets() if "watch=1" in target)
 
 
+def test_a_closed_gate_does_not_open_on_a_watch_that_has_just_died(api, start, scene, definition, name, tmp_path):
+    api.apply(definition)
+    sidecar = start([{"crd": name}, {"file": str(tmp_path / "flag")}], pod=scene.pod)
+    sidecar.logs(check=f"crd/{name}", reason="Ready")
+    eventually(scene.proxy.watches)
+    scene.proxy.stall()
+    api.delete(definition)
+    time.sleep(0.5)  # A result may be trusted for a moment; the watch's deadline is much further off.
+    (tmp_path / "flag").touch()
+    sidecar.logs(reason="CrdNotFound")
+    assert not sidecar.log(event="gate open")
+
+
 def test_a_clean_close_watches_again_without_listing(start, scene, name):
     start(pod=scene.pod, READYGATE_CRDS=name)
     eventually(lambda: sum("watch=1" in target for target in scene.proxy.targets()) >= 3)
