@@ -9,7 +9,7 @@ import msgspec
 from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource, Unknown
 from sidecar.fields import is_dns_name
 from sidecar.kube import route
-from sidecar.kube.objects import Crd, CrdVersion
+from sidecar.kube.objects import Crd, CrdVersion, CrdVersionWithSchema, CrdWithSchemas
 from sidecar.resources import CRDS, LIST_API_SERVERS
 
 
@@ -56,7 +56,7 @@ class CrdCheck(Check, frozen=True):
 
     async def _read(self, context: Context) -> Crd:
         try:
-            if crd := await context.get(CRDS, self.name, into=Crd):
+            if crd := await context.get(CRDS, self.name, into=CrdWithSchemas if self.fields else Crd):
                 return crd
             remedy = "install it, or see the operator's log for why it has not"
             refusal = NotReady("CrdNotFound", f"there is no CRD {self.name}", remedy, poll=False)
@@ -94,6 +94,7 @@ class CrdCheck(Check, frozen=True):
         """In each of the listed versions or, with none listed, in the one that is stored."""
         chosen = [v for v in served if v.name in self.versions] or [v for v in served if v.storage] or served
         for version in chosen:
+            assert isinstance(version, CrdVersionWithSchema)
             schema = msgspec.json.decode(version.schema).get("openAPIV3Schema", {})
             if missing := [field for field in self.fields if not _declares(schema, field)]:
                 cause = f"the schema of {version.name} has no {', '.join(missing)}"

@@ -30,8 +30,8 @@ class Cluster:
         self, reader: Reader, resource: Resource, namespace: str, name: str, selector: str, into: type
     ) -> list[Any]:
         namespace = (namespace or await self.client.namespace()) if resource.namespaced else ""
-        watch = self.watches.watch(Target(Resource(*resource[:4]), namespace, name, selector))
-        return [stored.decoded(into) for stored in await watch.read(reader)]
+        watch = self.watches.watch(Target(Resource(*resource[:4]), namespace, name, selector, into))
+        return await watch.read(reader)
 
     async def await_discovery(self, resources: list[Resource]) -> None:
         """Raises NotReady unless every API server lists them, now or within a moment."""

@@ -1,5 +1,7 @@
 """The fields that we read of Kubernetes objects. Decoding only these makes a 1 MB CRD cheap."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from sidecar.resources import Resource
@@ -50,11 +52,10 @@ class CrdVersion(Object):
     name: str
     served: bool = False
     storage: bool = False
-    schema: msgspec.Raw = msgspec.Raw(b"{}")
 
 
 class CrdSpec(Object):
-    versions: list[CrdVersion]
+    versions: Sequence[CrdVersion]
     conversion: Conversion | None = None
 
 
@@ -66,6 +67,18 @@ class Crd(Object):
     metadata: Metadata
     spec: CrdSpec
     status: CrdStatus | None = None
+
+
+class CrdVersionWithSchema(CrdVersion):
+    schema: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+class CrdSpecWithSchemas(CrdSpec):
+    versions: Sequence[CrdVersionWithSchema]
+
+
+class CrdWithSchemas(Crd):
+    spec: CrdSpecWithSchemas
 
 
 class Rule(Object):

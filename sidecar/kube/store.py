@@ -1,7 +1,7 @@
-"""The objects of one watch, kept as the bytes that came. No I/O."""
+"""The objects of one watch, with only the fields that are wanted. No I/O."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -27,26 +27,25 @@ class _Event(msgspec.Struct):
     object: msgspec.Raw
 
 
-class Stored:
-    def __init__(self, data: bytes | msgspec.Raw) -> None:
-        metadata = decode(data, _Header).metadata
-        self.name, self.version = metadata.name, metadata.resource_version or str(hash(bytes(data)))
-        self._data = data
-        self._decoded: dict[type, Any] = {}
-
-    def decoded(self, into: type) -> Any:
-        if into not in self._decoded:
-            self._decoded[into] = decode(self._data, into)
-        return self._decoded[into]
+class Stored(NamedTuple):
+    name: str
+    version: str
+    value: Any
 
 
-def parse_list(data: bytes) -> tuple[str, list[Stored]]:
+def parse_object(data: bytes | msgspec.Raw, into: type | None) -> Stored:
+    metadata = decode(data, _Header).metadata
+    return Stored(metadata.name, metadata.resource_version or str(hash(bytes(data))), into and decode(data, into))
+
+
+def parse_list(data: bytes, into: type | None) -> tuple[str, list[Stored]]:
     listed = decode(data, _List)
-    return listed.metadata.resource_version, [Stored(item) for item in listed.items or ()]
+    return listed.metadata.resource_version, [parse_object(item, into) for item in listed.items or ()]
 
 
 class Store:
-    def __init__(self) -> None:
+    def __init__(self, into: type | None) -> None:
+        self._into = into
         self.objects: dict[str, Stored] = {}
         self.version = ""
         self._line = bytearray()
@@ -80,7 +79,7 @@ class Store:
         if event.type not in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK"):
             status = decode(event.object, Status)
             raise Unknown("WatchLost", f"the watch ended with {status.code}: {status.message}")
-        stored = Stored(event.object)
+        stored = parse_object(event.object, self._into if event.type != "BOOKMARK" else None)
         self.version = stored.version
         if event.type == "BOOKMARK":
             return None

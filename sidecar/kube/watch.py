@@ -5,10 +5,10 @@ import random
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from time import monotonic
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from sidecar.kube.messages import JSON, Forbidden, Request, Response, Throttled
-from sidecar.kube.store import Store, Stored, parse_list
+from sidecar.kube.store import Store, Stored, parse_list, parse_object
 from sidecar.resources import READ, Resource
 from sidecar.verdicts import NotReady, Unknown, describe
 
@@ -34,7 +34,12 @@ class Target(NamedTuple):
     namespace: str = ""
     name: str = ""
     selector: str = ""
+    into: type = dict
     metadata_only: bool = False
+
+    @property
+    def kept(self) -> type | None:
+        return None if self.metadata_only else self.into
 
     def request(self, *, as_list: bool, query: dict[str, str] | None = None) -> Request:
         needs = self.resource.permission(READ if self.name else READ[1:], self.name, self.namespace)
@@ -49,7 +54,7 @@ class Target(NamedTuple):
 
 class Watch:
     def __init__(self, target: Target, watches: "Watches") -> None:
-        self.target, self.store = target, Store()
+        self.target, self.store = target, Store(target.kept)
         self.readers: set[Reader] = set()
         self.trouble: NotReady | None = None  # Why the store cannot be trusted.
         self.tried = asyncio.Event()
@@ -62,12 +67,12 @@ class Watch:
     def awaited(self) -> bool:
         return any(reader.waiting for reader in self.readers)
 
-    async def read(self, reader: Reader) -> list[Stored]:
+    async def read(self, reader: Reader) -> list[Any]:
         await self.tried.wait()
         self._watches.subscribe(reader, self)
         if self.trouble:
             raise _copy(self.trouble)
-        return list(self.store.objects.values())
+        return [stored.value for stored in self.store.objects.values()]
 
     def nudge(self) -> None:
         """Ends the current stream or pause, so that the way to follow is chosen again."""
@@ -127,10 +132,10 @@ class Watch:
     async def _fetch(self, target: Target) -> tuple[str, list[Stored]]:
         def parse(response: Response) -> tuple[str, list[Stored]]:
             if not self._may_list:
-                return "", [] if response.status == 404 else [Stored(response.body)]
+                return "", [] if response.status == 404 else [parse_object(response.body, target.kept)]
             if response.status == 404:
                 raise NotReady("KindNotServed", f"{target.resource.full_name} is not served")
-            return parse_list(response.body)
+            return parse_list(response.body, target.kept)
 
         return await self._client.fetch(target.request(as_list=self._may_list), parse)
 

@@ -89,7 +89,7 @@ class Watches:
         targets = (
             [target for target in self._watches if _collection(target) == index]
             if names is None
-            else [Target(index.resource, index.namespace, name) for name in names]
+            else [index._replace(name=name, metadata_only=False) for name in names]
         )
         for target in targets:
             if target in self._watches:
@@ -106,4 +106,4 @@ class Watches:
 
 
 def _collection(target: Target) -> Target:
-    return Target(target.resource, target.namespace, metadata_only=True)
+    return target._replace(name="", selector="", metadata_only=True)

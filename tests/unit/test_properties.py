@@ -69,16 +69,16 @@ def test_any_split_of_a_watch_stream_gives_the_same_state(seed):
         elif kind != "BOOKMARK":
             expected[name] = item
     cuts = sorted(rng.sample(range(len(stream)), rng.choice([0, 5, 200, len(stream)])))
-    store = Store()
+    store = Store(dict)
     for begin, end in zip([0, *cuts], [*cuts, len(stream)], strict=True):
         store.feed(stream[begin:end])
-    assert {name: stored.decoded(dict) for name, stored in store.objects.items()} == expected
+    assert {name: stored.value for name, stored in store.objects.items()} == expected
     assert (store.version, store.end_stream()) == ("59", True)
 
 
 def test_a_watch_line_may_be_megabytes():
     item = {"metadata": {"name": "a", "resourceVersion": "1"}, "text": "x" * (6 << 20)}
-    line, store = json.dumps({"type": "ADDED", "object": item}).encode() + b"\n", Store()
+    line, store = json.dumps({"type": "ADDED", "object": item}).encode() + b"\n", Store(dict)
     changed = [store.feed(line[start : start + 65536]) for start in range(0, len(line), 65536)]
     assert changed[-1] == {"a"}
     assert not any(changed[:-1])
