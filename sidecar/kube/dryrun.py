@@ -21,14 +21,18 @@ _CALL = r"(failed calling webhook|conversion webhook for .* failed)"
 # The status code does not tell these apart. The first that matches wins.
 _MEANINGS = (
     ("Denied", _DENIED, ""),
-    ("NoEndpoints", rf"{_CALL}.*(no endpoints available|service .* not found)", "look at the webhook's pods"),
+    (
+        "NoEndpoints",
+        rf"{_CALL}.*(no endpoints available|(service|endpoints) .* not found)",
+        "look at the webhook's pods",
+    ),
     ("ConnectionRefused", rf"{_CALL}.*connection refused", "look at the webhook's pods"),
     ("UntrustedCertificate", rf"{_CALL}.*(x509|root certificates)", "check the webhook's caBundle"),
     ("WebhookFailed", _CALL, "look at the webhook's log"),
     ("Invalid", r"failed to create typed patch object", "make the object fit the schema"),
     ("NamespaceNotFound", r'^namespaces ".*" not found', "create the namespace"),
 )
-_NOT_AUTHORIZED = r'forbidden: User ".*" cannot |^forbidden'
+_NOT_AUTHORIZED = r'forbidden: User ".*" cannot |is forbidden: $|^forbidden'  # Older servers give no cause.
 
 
 def permission(resource: Resource, body: dict[str, Any]) -> Permission:

@@ -33,7 +33,9 @@ def test_it_gates_an_operator_written_with_kopf(api, plane, as_admin, stack, def
         stack.callback(api.delete, objects.configuration(name=name, kind=kind))
     assert sidecar.status() == 503
     command = [sys.executable, "-m", "kopf", "run", "--standalone", "--all-namespaces", tmp_path / "widgets.py"]
-    stack.callback(kill, spawn(command, env=environment(KUBECONFIG=plane.kubeconfig)))
+    # On Python 3.13 kopf refuses the lab's CA, which has no key identifier on purpose.
+    trusting = plane.write_kubeconfig(tmp_path / "kubeconfig", **{"insecure-skip-tls-verify": True})
+    stack.callback(kill, spawn(command, env=environment(KUBECONFIG=trusting)))
     sidecar.opens(60)
     assert api.dry_run(small).status == 201
     assert "too big" in api.dry_run(big).json()["message"]
