@@ -1,4 +1,4 @@
-"""Makes the process start and end quickly."""
+"""Makes the process start and end quickly, and stay small."""
 
 import gc
 import os
@@ -27,3 +27,12 @@ def run_loop(main: Coroutine[Any, Any, int]) -> int:
         return code
 
     return asyncio.run(guarded())
+
+
+def release_memory() -> None:
+    """Hands freed memory back to the system, which glibc does not do by itself. See also the Dockerfile."""
+    import ctypes
+
+    gc.collect()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)

@@ -10,11 +10,13 @@ from aiohttp import web
 
 from sidecar.fields import Duration
 from sidecar.listen import BACKLOG
+from sidecar.process import release_memory
 from sidecar.runner import Runner
 
 MAX_WAIT = 60.0
-MAX_CONNECTIONS = 2000  # One more closes the oldest, so that the kubelet always gets in.
-MAX_REQUEST = 16 << 10
+MAX_CONNECTIONS = 1200  # One more closes the oldest, so that the kubelet always gets in.
+MAX_REQUEST, MAX_HEADERS = 6 << 10, 40  # With the connections, these keep the worst crowd within 45 MiB.
+CROWD = 100
 IDLE_TIMEOUT = 10.0  # For a request to arrive whole.
 SPARE_DESCRIPTORS = 200  # For the checks.
 
@@ -27,11 +29,14 @@ class Server(web.Server):
         super().__init__(self._answer, handler_cancellation=True)
         self._runner, self._metrics = runner, metrics
         self.open_connections: dict[_Connection, None] = {}  # Oldest first.
+        self.crowded = False
         self.capacity = _claim_descriptors()
 
     def __call__(self) -> web.RequestHandler:
         loop = asyncio.get_running_loop()
-        return _Connection(self, loop=loop, access_log=None, keepalive_timeout=IDLE_TIMEOUT, lingering_time=0)
+        return _Connection(
+            self, loop=loop, access_log=None, keepalive_timeout=IDLE_TIMEOUT, lingering_time=0, max_headers=MAX_HEADERS
+        )
 
     async def listen(self, bound: socket.socket) -> asyncio.Server:
         # asyncio accepts as many at once as its backlog, and they count only afterwards.
@@ -71,6 +76,7 @@ class _Connection(web.RequestHandler):
         super().connection_made(transport)
         connections = self._server.open_connections
         connections[self] = None
+        self._server.crowded |= len(connections) > CROWD
         if len(connections) > self._server.capacity:
             next(iter(connections))._abort()
 
@@ -78,6 +84,9 @@ class _Connection(web.RequestHandler):
         self._server.open_connections.pop(self, None)
         self._first_request.cancel()
         super().connection_lost(exc)
+        if self._server.crowded and len(self._server.open_connections) < CROWD // 10:
+            self._server.crowded = False
+            asyncio.get_running_loop().call_later(0.5, release_memory)
 
     def data_received(self, data: bytes) -> None:
         self._unanswered_bytes += len(data)

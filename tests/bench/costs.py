@@ -80,7 +80,7 @@ def sidecar_rows(plane, folder, large):
 
     with (
         Sidecar(folder, pod=pod, READYGATE_CRDS=",".join(large)) as sidecar,
-        Sidecar(folder, program=[sys.executable, "-c", BARE_HANDLER]) as bare,
+        Sidecar(folder, program=[sys.executable, "-c", BARE_HANDLER], PYTHONMALLOC=None) as bare,
     ):
         sidecar.opens()
         time.sleep(1)

@@ -46,14 +46,20 @@ def test_a_thousand_held_requests_are_all_answered(stack, sidecar, tmp_path):
 
 
 def test_clients_that_vanish_leave_nothing_behind(sidecar):
-    descriptors, memory = sidecar.descriptors(), []
-    for _ in range(6):
+    descriptors, memory = sidecar.descriptors(), sidecar.memory()
+    for _ in range(3):
         with contextlib.ExitStack() as wave:
             connect(wave, sidecar, HELD, 1000)
             assert sidecar.status() == 503
-        eventually(lambda: sidecar.descriptors() <= descriptors)
-        memory.append(sidecar.memory())
-    assert memory[-1] < memory[1] + 4
+            assert sidecar.memory() > memory + 6
+        eventually(lambda: sidecar.descriptors() <= descriptors and sidecar.memory() < memory + 6)
+
+
+def test_the_worst_crowd_fits_in_the_memory_limit(stack, sidecar):
+    padding = b"".join(b"X-%d: %s\r\n" % (n, b"x" * 150) for n in range(36))
+    connect(stack, sidecar, HELD[:-2] + padding + b"\r\n", 2000)
+    assert sidecar.status() == 503
+    assert sidecar.memory("VmHWM") < 100
 
 
 def test_a_request_that_is_never_finished_is_closed(stack, sidecar):
