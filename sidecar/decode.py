@@ -14,6 +14,7 @@ from sidecar import kinds
 from sidecar.check import Entry, Fields
 from sidecar.errors import choose_from
 from sidecar.fields import Address, Duration
+from sidecar.verdicts import describe
 from sidecar.yamltree import Node, YamlError
 
 MIN_DURATION = 0.001
@@ -47,8 +48,11 @@ def decode(node: Node, wanted: Any, path: str) -> Any:
 def _blame(node: Node, path: str) -> Iterator[None]:
     try:
         yield
-    except (ValueError, TypeError, msgspec.ValidationError) as error:
-        raise YamlError(node.start, f"{path}: {error}".removeprefix(": ")) from None
+    except YamlError:
+        raise
+    except Exception as error:  # Whatever a plugin's validation raises, a reload must survive it.
+        problem = error if isinstance(error, ValueError | msgspec.ValidationError) else describe(error)
+        raise YamlError(node.start, f"{path}: {problem}".removeprefix(": ")) from None
 
 
 def _decode(node: Node, wanted: Any, path: str) -> Any:

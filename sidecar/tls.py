@@ -1,6 +1,7 @@
 """TLS that verifies as Go does, since Go programs are who the certificates were made for."""
 
 import ssl
+from functools import cache
 
 from sidecar.check import Fields
 from sidecar.verdicts import Broken, describe
@@ -31,8 +32,11 @@ class Tls(Fields, frozen=True):
         if self.key and not self.cert:
             raise ValueError("`key` needs `cert`; add it")
 
-    def context(self) -> ssl.SSLContext:
-        """Reads the files afresh, since they rotate."""
+    def context(self, protocol: str = "") -> ssl.SSLContext:
+        """Reads the files afresh, since they rotate. Do not change the result, which may be shared."""
+        return self._load(protocol) if self.ca or self.cert else _system_context(protocol)
+
+    def _load(self, protocol: str) -> ssl.SSLContext:
         try:
             context = client_context(ca_file=self.ca)
             if self.cert:
@@ -40,4 +44,11 @@ class Tls(Fields, frozen=True):
         except OSError as error:
             files = ", ".join(filter(None, [self.ca, self.cert, self.key]))
             raise Broken("UnreadableFile", f"{files}: {describe(error)}", "mount these PEM files") from None
+        context.set_alpn_protocols([protocol] if protocol else [])
         return context
+
+
+@cache
+def _system_context(protocol: str) -> ssl.SSLContext:
+    """Loading the system's CAs takes longer than a probe."""
+    return Tls()._load(protocol)

@@ -43,9 +43,7 @@ class GrpcCheck(Check, frozen=True):
         if not all(value.isascii() or name.endswith("-bin") for name, value in metadata.items()):
             raise Broken("Error", "gRPC metadata must be ASCII, unless its key ends in -bin")
         encoded = [(name, value.encode() if name.endswith("-bin") else value) for name, value in metadata.items()]
-        trust = self.tls.context() if self.tls else None
-        if trust:
-            trust.set_alpn_protocols(["h2"])
+        trust = self.tls.context("h2") if self.tls else None
         name = (self.tls and self.tls.server_name) or None
         host, port = self.address.host, self.address.port
         # A new connection each time: gRPC's own reconnection backs off for far too long.

@@ -1,5 +1,6 @@
 import asyncio
 import signal
+import sys
 from argparse import Namespace
 
 from sidecar import oneshot, process
@@ -20,7 +21,7 @@ def run(arguments: Namespace) -> int:
 async def _wait(runner: Runner, timeout: float) -> int:
     progress = Progress(runner.gate)
     runner.observers.append(progress)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, runner.drain)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, sys.exit, 143)  # In a Job we are process 1.
     async with oneshot.running(runner):
         is_open = await runner.ask(timeout)
     progress.finish(is_open)

@@ -3,13 +3,14 @@
 import random
 import subprocess
 import time
+from pathlib import Path
 
 from sidecar import manifests
 from tests.lab import objects
 from tests.lab.local import eventually
-from tests.lab.sidecar import ROOT
+from tests.lab.sidecar import REAL_OPERATORS
 
-REAL = ROOT.parent / "shared/operators/prometheus-operator/crds"
+REAL = REAL_OPERATORS / "prometheus-operator/crds"
 
 
 def large_crds():
@@ -49,7 +50,7 @@ def settle(process):
     """Waits for the API server to finish what new CRDs set off, so that it is not in the measurement."""
 
     def ticks():
-        return sum(map(int, ROOT.joinpath(f"/proc/{process.pid}/stat").read_text().split()[13:15]))
+        return sum(map(int, Path(f"/proc/{process.pid}/stat").read_text().split()[13:15]))
 
     def is_quiet():
         before = ticks()

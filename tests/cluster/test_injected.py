@@ -10,10 +10,9 @@ from tests.lab import objects
 from tests.lab.control_plane import ControlPlane
 from tests.lab.local import eventually
 from tests.lab.pod import Pod
-from tests.lab.sidecar import ROOT, run, write_checks
+from tests.lab.sidecar import REAL_OPERATORS, ROOT, run, write_checks
 
 FIXTURE = ROOT / "tests/fixtures/operator.yaml"
-REAL_OPERATORS = ROOT.parent / "shared/operators"
 
 
 def objects_in(text):

@@ -37,7 +37,9 @@ class Scene:
         self.proxy.cut()
 
     def rotate_token(self):
+        ca = (self.pod.folder / "ca.crt").read_bytes()
         self.pod.renew()
+        (self.pod.folder / "ca.crt").write_bytes(ca)
 
     def change_ca(self):
         self.ca = Certificate()

@@ -15,6 +15,8 @@ import yaml
 from tests.lab.local import eventually, free_port, is_listening, kill, spawn
 
 ROOT = Path(__file__).parents[2]
+# Other projects' manifests, which are used where they are at hand but are not part of this one.
+REAL_OPERATORS = Path(os.environ.get("REAL_OPERATORS", ROOT.parent / "shared/operators"))
 READYGATE = str(Path(sys.executable).with_name("readygate"))
 # Only root could put files where the kubelet does.
 _AS_POD = (
@@ -49,6 +51,7 @@ class Sidecar:
     def __init__(self, folder, checks=None, *, pod=None, program=None, **variables):
         self.port = free_port()
         self.config, self._log = Path(folder, f"{self.port}.yaml"), Path(folder, f"{self.port}.log")
+        variables.setdefault("PYTHONMALLOC", "malloc")  # As in the image.
         variables.setdefault("READYGATE_LISTEN", f"127.0.0.1:{self.port}")
         variables["READYGATE_LISTEN"] = variables["READYGATE_LISTEN"].format(port=self.port)
         if checks is not None:

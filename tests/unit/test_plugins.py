@@ -18,6 +18,9 @@ class Plugin(Check, frozen=True):
     how: str
     long_pause: Duration | None = None
 
+    def __post_init__(self):
+        assert self.how != "invalid"
+
     async def probe(self, context):
         if self.how == "raise":
             raise RuntimeError("oops")
@@ -67,6 +70,7 @@ def test_a_plugins_fields_are_validated_and_in_the_schema(tmp_path):
     result = validate(tmp_path, [{"unruly": {"how": "x", "longPause": "ages"}}], variables)
     assert result.returncode == 2
     assert "checks[0].unruly.longPause: 'ages' is not a duration" in result.stderr
+    assert "checks[0].unruly: AssertionError" in validate(tmp_path, [{"unruly": "invalid"}], variables).stderr
     assert "longPause" in json.loads(run("schema", **variables).stdout)["$defs"]["Plugin"]["properties"]
 
 
