@@ -1,6 +1,7 @@
 """The life of the sidecar: awake while it is needed, at rest when not, and gone soon after SIGTERM."""
 
 import asyncio
+import itertools
 import signal
 import socket
 from time import monotonic
@@ -8,6 +9,7 @@ from time import monotonic
 from sidecar.kube.access import Access
 from sidecar.kube.events import Events
 from sidecar.logs import log
+from sidecar.process import release_memory
 from sidecar.reload import Reloader
 from sidecar.reporter import Reporter
 from sidecar.runner import Runner
@@ -15,6 +17,7 @@ from sidecar.server import Server
 from sidecar.version import __version__
 
 TICK = 0.5
+TIDY_EVERY = 60  # Ticks. Dead connections are large but few, too few to set off a full collection.
 
 
 async def serve(bound: socket.socket, reloader: Reloader, access: Access, rest_after: float) -> int:
@@ -46,15 +49,18 @@ async def serve(bound: socket.socket, reloader: Reloader, access: Access, rest_a
 
 
 async def _live(runner: Runner, reporter: Reporter, reloader: Reloader, rest_after: float) -> None:
-    while True:
+    for tick in itertools.count(1):
         if (entries := await reloader.poll()) is not None:
             runner.configure(entries)
         if not runner.running:
             runner.start()
         await asyncio.sleep(TICK)
         reporter.remind()
+        if tick % TIDY_EVERY == 0:
+            release_memory()
         if runner.gate.passable and monotonic() - runner.asked_at >= rest_after:
             log.info("resting")
             await runner.stop()
+            release_memory()
             await runner.wanted.wait()
             log.info("waking")

@@ -81,8 +81,9 @@ class Client:
             if not self._connection or self._outdated:
                 old, self._connection = self._connection, await connect(self.access)
                 self._outdated = False
-                for response in list(self._responses):  # Or their readers would wait on in silence.
-                    response.close()
+                # Their readers would wait on in silence. Not by close(), whose one shared error keeps every traceback.
+                for response in list(self._responses):
+                    response.content.set_exception(aiohttp.ClientConnectionError("the connection was replaced"))
                 if old:
                     await old.close()
             return self._connection
