@@ -89,7 +89,7 @@ def rows():
             return {"exec": {"command": ["/kubectl", "wait", "--for=condition=Established", f"crd/{crd}"]}}
 
         held, executed, plain = in_turn(
-            15,
+            11,
             lambda: crd_to_available(node, lambda crd: HELD),
             lambda: crd_to_available(node, kubectl_wait),
             lambda: crd_to_available(node, lambda crd: {"httpGet": {"path": "/ready", "port": 8711}}),
@@ -99,7 +99,7 @@ def rows():
 
         [name] = install(node.api, [definition := objects.crd()])
         gated, bare = in_turn(
-            15,
+            25,
             lambda: pod_to_available(node, deployment(node, HELD, name)),
             lambda: pod_to_available(node, deployment(node, {"exec": {"command": ["true"]}})),
         )
