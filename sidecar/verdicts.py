@@ -1,7 +1,7 @@
 """What a probe can say, and the result that is made of it."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 MAX_CAUSE = 1000  # Causes quote peers, which can say any amount.
 
@@ -22,6 +22,10 @@ class NotReady(Exception):
     def __init__(self, reason: str, cause: str, remedy: str = "", *, poll: bool = True) -> None:
         super().__init__(cause)
         self.reason, self.cause, self.remedy, self.poll = reason, cause, remedy, poll
+
+    def copy(self) -> Self:
+        """For keeping, or raising again: the traceback of one that is shared would grow with every raise."""
+        return type(self)(self.reason, self.cause, self.remedy, poll=self.poll)
 
 
 class Broken(NotReady):

@@ -30,7 +30,7 @@ class Servers:
             self._survey = asyncio.create_task(self._find())
         servers = await asyncio.shield(self._survey)
         if isinstance(servers, Unknown):
-            raise Unknown(servers.reason, servers.cause, servers.remedy)
+            raise servers.copy()
         try:
             await all_of(ask(server) for server in servers)
         except Unreachable:

@@ -71,7 +71,7 @@ class Watch:
         await self.tried.wait()
         self._watches.subscribe(reader, self)
         if self.trouble:
-            raise _copy(self.trouble)
+            raise self.trouble.copy()
         return [stored.value for stored in self.store.objects.values()]
 
     def nudge(self) -> None:
@@ -109,7 +109,7 @@ class Watch:
                 await self._list()
                 await self._follow()
             except NotReady as trouble:
-                self._publish(_copy(trouble))
+                self._publish(trouble.copy())
             except Exception as error:  # A watch that died unnoticed would serve old objects for ever.
                 self._publish(Unknown("ApiError", describe(error)))
             lasted = monotonic() - started
@@ -182,7 +182,7 @@ class Watch:
         except Forbidden:
             self._may_watch = False
         except Throttled as trouble:  # The version is still good; the client waits out Retry-After.
-            self._publish(_copy(trouble))
+            self._publish(trouble.copy())
         finally:
             watches.streams.release()
         return True
@@ -212,8 +212,3 @@ class Watch:
                 caught_up.cancel()
         if not whole or (monotonic() - started < 1 and self.store.version == version):
             raise Unknown("WatchLost", "the watch was cut short")
-
-
-def _copy(trouble: NotReady) -> NotReady:
-    """The same trouble without its traceback, which would grow with every raise."""
-    return type(trouble)(trouble.reason, trouble.cause, trouble.remedy)
