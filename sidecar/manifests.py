@@ -28,6 +28,10 @@ class Document:
         return [] if self.data is None else list(objects_in(self.data))
 
 
+def all_objects(documents: Iterable[Document]) -> list[Manifest]:
+    return [manifest for document in documents for manifest in document.objects()]
+
+
 def read(paths: Iterable[str]) -> list[Document]:
     """The documents in these files and folders; `-` is standard input."""
     documents, size = [], 0
@@ -40,7 +44,7 @@ def read(paths: Iterable[str]) -> list[Document]:
 
 
 def read_objects(paths: list[str]) -> list[Manifest]:
-    objects = [manifest for document in read(paths) for manifest in document.objects()]
+    objects = all_objects(read(paths))
     if not objects:
         raise UsageError(f"{', '.join(map(display_name, paths))}: there is no Kubernetes object in it")
     return objects

@@ -100,7 +100,7 @@ class ApplyCheck(Check, frozen=True):
 
 @lru_cache(maxsize=8)
 def _parse(data: bytes, source: str) -> list[dict[str, Any]]:
-    objects = [manifest for document in manifests.split(data, source) for manifest in document.objects()]
+    objects = manifests.all_objects(manifests.split(data, source))
     if not objects:
         raise UsageError(f"{source}: there is no object in it")
     return objects

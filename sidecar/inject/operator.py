@@ -6,7 +6,7 @@ from typing import TypeVar
 from sidecar.fields import is_dns_name
 from sidecar.inject import offline, views
 from sidecar.kube.objects import ClientConfig, ServiceReference
-from sidecar.manifests import RENDER_FIRST, Document, Manifest
+from sidecar.manifests import RENDER_FIRST, Document, Manifest, all_objects
 from sidecar.resources import CRDS, WEBHOOK_CONFIGURATIONS, Resource
 from sidecar.shipped import annotation, is_a, view
 
@@ -19,7 +19,7 @@ Editable = TypeVar("Editable", views.Workload, views.Service)
 class Operator:
     def __init__(self, documents: list[Document], wanted: str, namespace: str) -> None:
         self.notes: list[str] = []
-        self.objects = [manifest for document in documents for manifest in document.objects()]
+        self.objects = all_objects(documents)
         self.crds = [view(m, views.Crd) for m in self.objects if is_a(m, CRDS)]
         self.crd_names: list[str] = []  # Of every CRD that is checked, shipped or not.
         self.configurations = [

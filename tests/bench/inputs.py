@@ -16,7 +16,7 @@ REAL = REAL_OPERATORS / "prometheus-operator/crds"
 def large_crds():
     """prometheus-operator's ten where they are at hand, or else ten of like size."""
     if REAL.is_dir():
-        return [item for document in manifests.read([str(REAL)]) for item in document.objects()]
+        return manifests.read_objects([str(REAL)])
     return [generated_crd(f"large{n}s.bench.test", 450_000) for n in range(10)]
 
 

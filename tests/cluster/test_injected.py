@@ -5,7 +5,6 @@ import shutil
 
 import pytest
 
-from sidecar import manifests
 from tests.lab import objects
 from tests.lab.control_plane import ControlPlane
 from tests.lab.local import eventually
@@ -15,10 +14,6 @@ from tests.lab.sidecar import REAL_OPERATORS, ROOT, run, write_checks
 FIXTURE = ROOT / "tests/fixtures/operator.yaml"
 
 
-def objects_in(text):
-    return [item for document in manifests.split(text.encode(), "test") for item in document.objects()]
-
-
 def test_scalars_and_merges_mean_to_us_what_they_mean_to_kubectl(plane):
     words = "on Off y N yEs ~ null = 1e3 1.0 1.5e-3 .5 1. 0755 089 0o17 "
     words += "0x1F 0b11 1_000 +1 -0 1:20 2001-01-01 1e 0x '1' !!str_1"
@@ -26,13 +21,13 @@ def test_scalars_and_merges_mean_to_us_what_they_mean_to_kubectl(plane):
     text += "".join(f"- {word.replace('!!str_', '!!str ')}\n" for word in words.split())
     text += "a: &a {x: 1, z: 1, on: 1}\nb: {x: 2, <<: [*a, {z: 3, w: 3}], w: 4}\n"
     read = plane.kubectl("label", "--local", "-f", "-", "-o", "json", "a=b", input=text)
-    [ours] = objects_in(text)
+    [ours] = objects.parse(text)
     assert ours | {"metadata": {}} == json.loads(read.stdout) | {"metadata": {}}
 
 
 def run_as_generated(plane, start, tmp_path, text):
     """Starts the sidecar with the account and the configuration that were generated."""
-    items = objects_in(text)
+    items = objects.parse(text)
     workload = next(item for item in items if "readygate/checksum" in str(item.get("spec", {}).get("template")))
     binding = next(
         item for item in items if item["kind"] == "ClusterRoleBinding" and "readygate" in objects.name_of(item)

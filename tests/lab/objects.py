@@ -1,5 +1,6 @@
 """Small Kubernetes objects for tests."""
 
+from sidecar import manifests
 from tests.lab.api import unique
 
 RBAC = "rbac.authorization.k8s.io"
@@ -15,6 +16,10 @@ SCHEMA = {
 def manifest(api_version, kind, name=None, namespace=None, labels=None, **body):
     metadata = {"name": name or unique(), "namespace": namespace, "labels": labels}
     return {"apiVersion": api_version, "kind": kind, "metadata": {k: v for k, v in metadata.items() if v}, **body}
+
+
+def parse(text):
+    return manifests.all_objects(manifests.split(text.encode(), "test"))
 
 
 def name_of(item):

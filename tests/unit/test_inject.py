@@ -5,7 +5,6 @@ import subprocess
 import pytest
 import yaml
 
-from sidecar import manifests
 from tests.lab import objects
 from tests.lab.sidecar import ROOT, run, write_checks
 
@@ -17,7 +16,7 @@ class Output:
     def __init__(self, result):
         assert result.returncode == 0, result.stderr
         self.text, self.notes = result.stdout, result.stderr
-        self.objects = [item for document in manifests.split(self.text.encode(), "out") for item in document.objects()]
+        self.objects = objects.parse(self.text)
         self.workload = next(item for item in self.objects if "readygate/checksum" in str(item.get("spec")))
         self.pod = self.workload["spec"]["template"]["spec"]
         self.sidecar = self.pod["containers"][-1]
@@ -93,7 +92,7 @@ def test_what_it_adds():
 
 def test_files_folders_json_lists_crlf_and_byte_order_marks_all_mean_the_same(tmp_path):
     expected = gate(FIXTURE).objects
-    items = [item for document in manifests.split(FIXTURE.encode(), "in") for item in document.objects()]
+    items = objects.parse(FIXTURE)
     (tmp_path / "folder/inner").mkdir(parents=True)
     (tmp_path / "folder/kustomization.yaml").write_text("resources: []")
     (tmp_path / "folder/1.json").write_text(json.dumps(items[0], indent="\t"), "utf-8-sig")

@@ -124,21 +124,17 @@ def injected(text, image="image:1"):
     return inject(manifests.split(text.encode(), "test"), Options(image))
 
 
-def objects_of(text):
-    return [item for document in manifests.split(text.encode(), "test") for item in document.objects()]
-
-
 @pytest.mark.parametrize("seed", range(150))
 def test_inject_is_idempotent_and_keeps_what_was_there(seed):
     rng = random.Random(seed)
     text = random_text(rng, random_operator(rng))
     once, notes = injected(text)
     assert injected(once)[0] == once
-    assert objects_of(injected(once, "image:2")[0]) == objects_of(injected(text, "image:2")[0])
+    assert objects.parse(injected(once, "image:2")[0]) == objects.parse(injected(text, "image:2")[0])
     assert not [note for note in notes if "lost its comments" in note]
 
     def containers(source):
-        workload = next(item for item in objects_of(source) if "template" in item.get("spec", {}))
+        workload = next(item for item in objects.parse(source) if "template" in item.get("spec", {}))
         return [(c["name"], c.get("args")) for c in workload["spec"]["template"]["spec"]["containers"]]
 
     assert containers(once) == [*containers(text), ("readygate", None)]
@@ -204,7 +200,7 @@ def test_mangled_manifests_are_gated_or_refused_and_never_crash(seed):
     rng, refused = random.Random(seed), 0
     for _ in range(40):
         items = random_operator(rng)
-        items = objects_of(injected(random_text(rng, items))[0]) if rng.random() < 0.4 else items
+        items = objects.parse(injected(random_text(rng, items))[0]) if rng.random() < 0.4 else items
         try:
             once = injected(scrambled(rng, "---\n".join(map(block_text, mangled(rng, items)))))[0]
         except (UsageError, ValueError):
