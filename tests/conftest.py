@@ -4,9 +4,9 @@ from contextlib import ExitStack
 import pytest
 import yaml
 
-from sidecar import config
+from sidecar.config import loading as config
+from sidecar.engine.engine import Runner
 from sidecar.kube.access import Access
-from sidecar.runner import Runner
 from tests.lab.sidecar import Sidecar
 
 

@@ -20,10 +20,10 @@ from tests.lab.webhook import Webhook
 
 # The real command, which also writes its number of tasks to a file on SIGUSR1.
 COUNTING_TASKS = (
-    "import asyncio, pathlib, signal, sys, sidecar.cli, sidecar.kube.access as access;"
+    "import asyncio, pathlib, signal, sys, sidecar.cli.main, sidecar.kube.access as access;"
     "access.ACCOUNT = pathlib.Path(sys.argv.pop(1));"
     "signal.signal(signal.SIGUSR1, lambda *_: pathlib.Path('tasks').write_text(str(len(asyncio.all_tasks()))));"
-    "sidecar.cli.main()"
+    "sidecar.cli.main.main()"
 )
 ALLOWED_GROWTH = {"MiB": 3, "descriptors": 4, "tasks": 4}
 

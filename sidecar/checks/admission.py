@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource
-from sidecar.context import DISCOVERY_AGE
-from sidecar.fields import is_dns_name
-from sidecar.kube import route
-from sidecar.kube.objects import AdmissionWebhook, Rule, WebhookConfiguration
-from sidecar.resources import PROBE_NAME, WEBHOOK_CONFIGURATIONS
+from sidecar.checks.objects import AdmissionWebhook, Rule, WebhookConfiguration
+from sidecar.checks.webhooks import route
+from sidecar.kube.resources import PROBE_NAME, WEBHOOK_CONFIGURATIONS
+from sidecar.plugin.context import DISCOVERY_AGE
+from sidecar.plugin.fields import is_dns_name
 
 _OPTIONS = {"CREATE": "CreateOptions", "UPDATE": "UpdateOptions", "DELETE": "DeleteOptions", "CONNECT": ""}
 _ANYTHING = Rule(["*"], ["*"], ["*"], ["*"])
@@ -29,7 +29,7 @@ class AdmissionCheck(Check, frozen=True):
                 yield from route.permissions(install, resource, self.name)
 
     async def probe(self, context: Context) -> None:
-        from sidecar.kube import webhook
+        from sidecar.checks.webhooks import call as webhook
 
         found = [await context.get(r, self.name, into=WebhookConfiguration) for r in WEBHOOK_CONFIGURATIONS]
         if not any(found):

@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Iterator
 
 from sidecar import Broken, Check, Context, Install, NotReady, Permission, Unknown
-from sidecar.check import Entry
-from sidecar.verdicts import Result, State
+from sidecar.plugin.check import Entry
+from sidecar.plugin.results import Result, State
 
 RETRY = 0.1
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from sidecar import Check, Context, Install, NotReady, Permission
-from sidecar.fields import is_dns_name
-from sidecar.resources import LIST_API_SERVERS
+from sidecar.kube.resources import LIST_API_SERVERS
+from sidecar.plugin.fields import is_dns_name
 
 
 class ApiCheck(Check, frozen=True):

@@ -7,12 +7,14 @@ from functools import lru_cache, partial
 from time import monotonic
 from typing import Any, Literal
 
-from sidecar import Broken, Check, Context, Install, NotReady, Permission, Resource, Unknown, manifests
-from sidecar.errors import UsageError
-from sidecar.files import read_bytes
-from sidecar.kube import dryrun, route
-from sidecar.network import all_of
-from sidecar.resources import LIST_API_SERVERS, PROBE_NAME, spelling_of
+from sidecar import Broken, Check, Context, Install, NotReady, Permission, Resource, Unknown
+from sidecar.base import manifests
+from sidecar.base.errors import UsageError
+from sidecar.base.files import read_bytes
+from sidecar.base.network import all_of
+from sidecar.checks.dry_run import request as dryrun
+from sidecar.checks.webhooks import route
+from sidecar.kube.resources import LIST_API_SERVERS, PROBE_NAME, spelling_of
 
 EARLY_ROUTE = (
     "set publishNotReadyAddresses on that Service (`readygate inject --early-route`), "

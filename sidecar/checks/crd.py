@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource, Unknown
-from sidecar.fields import is_dns_name
-from sidecar.kube import route
-from sidecar.kube.objects import Crd, CrdVersion, CrdVersionWithSchema, CrdWithSchemas
-from sidecar.resources import CRDS, LIST_API_SERVERS
+from sidecar.checks.objects import Crd, CrdVersion, CrdVersionWithSchema, CrdWithSchemas
+from sidecar.checks.webhooks import route
+from sidecar.kube.resources import CRDS, LIST_API_SERVERS
+from sidecar.plugin.fields import is_dns_name
 
 
 class CrdCheck(Check, frozen=True):
@@ -44,7 +44,7 @@ class CrdCheck(Check, frozen=True):
         revision = (crd.metadata.uid, crd.metadata.generation)
         await context.remember("usable", revision, lambda: self._require_usable(context, served))
         if self.conversion and crd.spec.conversion and (declared := crd.spec.conversion.webhook):
-            from sidecar.kube import webhook
+            from sidecar.checks.webhooks import call as webhook
 
             # No objects: a made-up one may be refused by a converter that works.
             request = {"desiredAPIVersion": self._resource(served[-1]).api_version, "objects": []}

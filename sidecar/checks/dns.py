@@ -3,8 +3,8 @@
 import socket
 
 from sidecar import Check, Context
-from sidecar.fields import check_host
-from sidecar.network import dial_failure
+from sidecar.base.network import dial_failure
+from sidecar.plugin.fields import check_host
 
 
 class DnsCheck(Check, frozen=True):

@@ -7,8 +7,8 @@ from grpclib.config import Configuration
 from grpclib.exceptions import ProtocolError, StreamTerminatedError
 
 from sidecar import Address, Broken, Check, Context, NotReady, Tls
-from sidecar.headers import Headers, check_headers, read_headers
-from sidecar.network import dial_failure
+from sidecar.base.network import dial_failure
+from sidecar.checks.headers import Headers, check_headers, read_headers
 
 _SERVING, _NOT_SERVING, _SERVICE_UNKNOWN = 1, 2, 3
 

@@ -8,10 +8,10 @@ import msgspec
 from yarl import URL
 
 from sidecar import Broken, Check, Context, NotReady, Tls
-from sidecar.fields import check_host, check_pattern
-from sidecar.headers import Headers, check_headers, read_headers
-from sidecar.network import dial_failure, read_up_to
-from sidecar.version import __version__
+from sidecar.base.network import dial_failure, read_up_to
+from sidecar.base.version import __version__
+from sidecar.checks.headers import Headers, check_headers, read_headers
+from sidecar.plugin.fields import check_host, check_pattern
 
 MAX_BODY = 1 << 20  # `body` is looked for in this much.
 MAX_REDIRECTS = 10

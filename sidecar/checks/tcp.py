@@ -3,7 +3,7 @@
 import asyncio
 
 from sidecar import Address, Check, Context
-from sidecar.network import dial_failure
+from sidecar.base.network import dial_failure
 
 
 class TcpCheck(Check, frozen=True):

@@ -4,13 +4,13 @@ import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from sidecar.check import Entry
+from sidecar.base.manifests import Document, Manifest
 from sidecar.inject import pod, rbac, routing
 from sidecar.inject.operator import Operator
 from sidecar.inject.output import assemble
 from sidecar.inject.plan import Plan
-from sidecar.manifests import Document, Manifest
-from sidecar.resources import EVENTS
+from sidecar.kube.resources import EVENTS
+from sidecar.plugin.check import Entry
 
 
 class Options(NamedTuple):

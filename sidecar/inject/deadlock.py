@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
-from sidecar.check import Entry
+from sidecar.base.manifests import Manifest
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.any import AnyCheck
 from sidecar.checks.apply import ApplyCheck
-from sidecar.checks.resource import ResourceCheck
+from sidecar.checks.objects import ClientConfig
+from sidecar.checks.resource.check import ResourceCheck
 from sidecar.inject import views
 from sidecar.inject.operator import Operator
-from sidecar.kube.objects import ClientConfig
-from sidecar.manifests import Manifest
-from sidecar.resources import spelling_of
+from sidecar.kube.resources import spelling_of
+from sidecar.plugin.check import Entry
 
 
 def refuse_if_endless(operator: Operator, entry: Entry, entries: list[Entry]) -> None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from sidecar.inject import views
-from sidecar.resources import Resource, spelled
+from sidecar.kube.resources import Resource, spelled
 
 # By group: KIND or KIND:SHORT_NAME, with a * before those that are in no namespace.
 _BUILT_IN = {

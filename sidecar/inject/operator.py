@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import TypeVar
 
-from sidecar.fields import is_dns_name
+from sidecar.base.manifests import RENDER_FIRST, Document, Manifest, all_objects
+from sidecar.checks.objects import ClientConfig, ServiceReference
+from sidecar.config.derived_checks import annotation, is_a, view
 from sidecar.inject import offline, views
-from sidecar.kube.objects import ClientConfig, ServiceReference
-from sidecar.manifests import RENDER_FIRST, Document, Manifest, all_objects
-from sidecar.resources import CRDS, WEBHOOK_CONFIGURATIONS, Resource
-from sidecar.shipped import annotation, is_a, view
+from sidecar.kube.resources import CRDS, WEBHOOK_CONFIGURATIONS, Resource
+from sidecar.plugin.fields import is_dns_name
 
 CHECKSUM = "readygate/checksum"  # On the pod template.
 OWNER = "readygate/workload"  # On each object that `inject` makes.

@@ -1,9 +1,9 @@
 """Puts the documents together again, with the generated objects among them."""
 
+from sidecar.base.manifests import Document, Manifest
+from sidecar.config.derived_checks import name_of
 from sidecar.inject.operator import Operator
 from sidecar.inject.rewrite import block_text, rewrite
-from sidecar.manifests import Document, Manifest
-from sidecar.shipped import name_of
 
 
 def assemble(

@@ -7,16 +7,16 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from sidecar import config as configuration
-from sidecar.check import Entry
+from sidecar.base.manifests import Manifest, as_one
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.any import AnyCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
+from sidecar.config import loading as configuration
+from sidecar.config.derived_checks import annotation, name_of, shipped_check
 from sidecar.inject.operator import Operator
 from sidecar.inject.rewrite import block_text
-from sidecar.manifests import Manifest, as_one
-from sidecar.shipped import annotation, name_of, shipped_check
+from sidecar.plugin.check import Entry
 
 FILE = "config.yaml"
 SOURCES = "readygate/sources"  # By source, each check's name and hash: a later run replaces only those.

@@ -5,13 +5,13 @@ import json
 import re
 from typing import Any
 
-from sidecar.config import DEFAULT_PATH
+from sidecar.base.manifests import Manifest
+from sidecar.config.loading import DEFAULT_PATH
 from sidecar.inject import views
 from sidecar.inject.operator import CHECKSUM, Operator
 from sidecar.inject.plan import Plan
 from sidecar.kube.access import ACCOUNT
-from sidecar.listen import DEFAULT_PORT
-from sidecar.manifests import Manifest
+from sidecar.serve.listen import DEFAULT_PORT
 
 NAME = "readygate"
 TOKEN_VOLUME = "readygate-token"

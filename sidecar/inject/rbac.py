@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from sidecar.base.manifests import Manifest
 from sidecar.inject.operator import Operator
-from sidecar.manifests import Manifest
-from sidecar.resources import Permission
+from sidecar.kube.resources import Permission
 
 GROUP = "rbac.authorization.k8s.io"
 

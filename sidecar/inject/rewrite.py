@@ -7,9 +7,9 @@ from typing import Any
 
 import yaml
 
-from sidecar import yamltree
-from sidecar.manifests import Document, flow_text
-from sidecar.yamltree import Node
+from sidecar.base import yamltree
+from sidecar.base.manifests import Document, flow_text
+from sidecar.base.yamltree import Node
 
 Edit = tuple[int, int, str]  # From, to, and what goes there.
 

@@ -1,10 +1,10 @@
 """Closes the gap between a pod being Ready and the API server having a route to its webhook."""
 
-from sidecar.check import Entry
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.crd import CrdCheck
 from sidecar.inject import deadlock, views
 from sidecar.inject.operator import Operator
+from sidecar.plugin.check import Entry
 
 MIN_READY_SECONDS = 2  # kube-proxy may take a second, and Ready is stamped in whole seconds.
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sidecar.kube.objects import AdmissionWebhook, Conversion, Object
+from sidecar.checks.objects import AdmissionWebhook, Conversion, Object
 
 Amount = int | Annotated[str, msgspec.Meta(pattern="^[0-9]+%$")]
 

@@ -9,12 +9,12 @@ from weakref import WeakSet
 
 import aiohttp
 
+from sidecar.base.network import read_up_to
 from sidecar.kube.access import Access
 from sidecar.kube.connection import Connection, connect
 from sidecar.kube.messages import JSON, MAX_BODY, Forbidden, Request, Response, Throttled, Unreachable
 from sidecar.kube.pacer import Pacer
-from sidecar.network import read_up_to
-from sidecar.verdicts import Unknown, describe
+from sidecar.plugin.results import Unknown, describe
 
 T = TypeVar("T")
 

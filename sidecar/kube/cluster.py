@@ -4,15 +4,15 @@ import asyncio
 from time import monotonic
 from typing import Any
 
+from sidecar.base.network import all_of
 from sidecar.kube.access import Access
 from sidecar.kube.client import Client
 from sidecar.kube.discovery import Discovery
+from sidecar.kube.resources import Resource
 from sidecar.kube.servers import Servers
 from sidecar.kube.watch import Reader, Target
 from sidecar.kube.watches import Watches
-from sidecar.network import all_of
-from sidecar.resources import Resource
-from sidecar.verdicts import NotReady, Unknown
+from sidecar.plugin.results import NotReady, Unknown
 
 CONFIRMED_FOR = 0.05
 DISCOVERY_LAG = 0.3  # Discovery follows Established within about 60 ms.

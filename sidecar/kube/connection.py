@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import aiohttp
 from yarl import URL
 
+from sidecar.base.version import __version__
 from sidecar.kube import access as account
 from sidecar.kube import lazy
 from sidecar.kube.access import Access
-from sidecar.tls import client_context
-from sidecar.verdicts import Unknown, describe
-from sidecar.version import __version__
+from sidecar.plugin.results import Unknown, describe
+from sidecar.plugin.tls import client_context
 
 lazy.prepare()
 logging.getLogger("kubernetes_asyncio.config").setLevel(logging.CRITICAL)  # It raises what it logs.

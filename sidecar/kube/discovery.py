@@ -11,8 +11,8 @@ import msgspec
 
 from sidecar.kube.client import Client
 from sidecar.kube.messages import JSON, Request, Response, decode
-from sidecar.resources import Resource, spelled
-from sidecar.verdicts import Broken, NotReady, Unknown
+from sidecar.kube.resources import Resource, spelled
+from sidecar.plugin.results import Broken, NotReady, Unknown
 
 T = TypeVar("T")
 

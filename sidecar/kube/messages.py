@@ -6,8 +6,8 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from sidecar.resources import Permission
-from sidecar.verdicts import Unknown
+from sidecar.kube.resources import Permission
+from sidecar.plugin.results import Unknown
 
 T = TypeVar("T")
 

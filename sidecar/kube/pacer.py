@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import monotonic
 
-from sidecar.verdicts import Unknown
+from sidecar.plugin.results import Unknown
 
 # Dry runs can hang on a webhook, so they have slots of their own. Watches are limited elsewhere.
 SLOTS = {"reads": 4, "writes": 4, "watches": 100}

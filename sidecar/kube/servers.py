@@ -4,13 +4,13 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
 
-from sidecar.fields import join_address
+from sidecar.base.network import all_of
+from sidecar.checks.objects import EndpointSlice
 from sidecar.kube.client import Client
 from sidecar.kube.messages import Forbidden, Request, Response, Unreachable, decode
-from sidecar.kube.objects import EndpointSlice
-from sidecar.network import all_of
-from sidecar.resources import ENDPOINT_SLICES
-from sidecar.verdicts import Unknown
+from sidecar.kube.resources import ENDPOINT_SLICES
+from sidecar.plugin.fields import join_address
+from sidecar.plugin.results import Unknown
 
 BELIEVED_FOR = 5.0
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from sidecar.kube.messages import MAX_BODY, Status, decode
-from sidecar.verdicts import Unknown
+from sidecar.plugin.results import Unknown
 
 
 class _Metadata(msgspec.Struct, rename="camel"):

@@ -8,9 +8,9 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from sidecar.kube.messages import JSON, Forbidden, Request, Response, Throttled
+from sidecar.kube.resources import READ, Resource
 from sidecar.kube.store import Store, Stored, parse_list, parse_object
-from sidecar.resources import READ, Resource
-from sidecar.verdicts import NotReady, Unknown, describe
+from sidecar.plugin.results import NotReady, Unknown, describe
 
 if TYPE_CHECKING:
     from sidecar.kube.watches import Watches

@@ -5,7 +5,7 @@ from collections import Counter
 
 from sidecar.kube.client import Client
 from sidecar.kube.watch import Reader, Target, Watch
-from sidecar.verdicts import Unknown
+from sidecar.plugin.results import Unknown
 
 MAX_STREAMS = 12  # Each is a connection.
 AWAITED_POLL, SETTLED_POLL = 0.25, 1.0

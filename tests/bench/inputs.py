@@ -5,7 +5,7 @@ import subprocess
 import time
 from pathlib import Path
 
-from sidecar import manifests
+from sidecar.base import manifests
 from tests.lab import objects
 from tests.lab.local import eventually
 from tests.lab.sidecar import REAL_OPERATORS

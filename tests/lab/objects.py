@@ -1,6 +1,6 @@
 """Small Kubernetes objects for tests."""
 
-from sidecar import manifests
+from sidecar.base import manifests
 from tests.lab.api import unique
 
 RBAC = "rbac.authorization.k8s.io"

@@ -20,8 +20,8 @@ REAL_OPERATORS = Path(os.environ.get("REAL_OPERATORS", ROOT.parent / "shared/ope
 READYGATE = str(Path(sys.executable).with_name("readygate"))
 # Only root could put files where the kubelet does.
 _AS_POD = (
-    "import pathlib, sys, sidecar.cli, sidecar.kube.access as access;"
-    "access.ACCOUNT = pathlib.Path(sys.argv.pop(1)); sidecar.cli.main()"
+    "import pathlib, sys, sidecar.cli.main, sidecar.kube.access as access;"
+    "access.ACCOUNT = pathlib.Path(sys.argv.pop(1)); sidecar.cli.main.main()"
 )
 
 

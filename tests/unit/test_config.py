@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from sidecar import config
-from sidecar.errors import UsageError
-from sidecar.fields import Duration
+from sidecar.base.errors import UsageError
+from sidecar.config import loading as config
+from sidecar.plugin.fields import Duration
 from tests.lab.local import free_port
 from tests.lab.sidecar import run
 

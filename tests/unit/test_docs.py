@@ -7,7 +7,8 @@ import jsonschema
 import pytest
 import yaml
 
-from sidecar import config, kinds
+from sidecar.config import kinds
+from sidecar.config import loading as config
 from tests.lab.docs import blocks
 from tests.lab.sidecar import ROOT, run
 

@@ -69,7 +69,7 @@ def test_a_request_that_is_never_finished_is_closed(stack, sidecar):
 
 
 def test_past_the_limit_the_oldest_connection_makes_room_for_the_probe(stack, start):
-    script = "import resource, sidecar.cli; resource.setrlimit(resource.RLIMIT_NOFILE, (300, 300)); sidecar.cli.main()"
+    script = "import resource, sidecar.cli.main; resource.setrlimit(resource.RLIMIT_NOFILE, (300, 300)); sidecar.cli.main.main()"
     sidecar = start([{"file": "/no/such"}], program=[sys.executable, "-c", script])
     clients = connect(stack, sidecar, HELD, 600)
     assert sidecar.status() == 503

@@ -7,13 +7,14 @@ import random
 import pytest
 import yaml
 
-from sidecar import config, manifests, yamltree
-from sidecar.errors import UsageError
-from sidecar.gate import Gate
+from sidecar.base import manifests, yamltree
+from sidecar.base.errors import UsageError
+from sidecar.config import loading as config
+from sidecar.engine.gate import Gate
 from sidecar.inject import Options, inject
 from sidecar.inject.rewrite import block_text
 from sidecar.kube.store import Store
-from sidecar.verdicts import Broken, NotReady, Result, State, Unknown, result_of
+from sidecar.plugin.results import Broken, NotReady, Result, State, Unknown, result_of
 from tests.lab import objects
 
 SEEDS = range(20)

@@ -8,7 +8,7 @@ import sys
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from sidecar.version import __version__
+from sidecar.base.version import __version__
 from tests.lab.local import consistently, eventually, free_port
 from tests.lab.sidecar import run, write_checks
 
@@ -117,11 +117,11 @@ def test_sigterm_answers_held_requests_and_exits_0(start, on_flag):
 
 def test_the_port_is_bound_before_the_slow_imports(start):
     script = (
-        "import sys, sidecar.cli\n"
+        "import sys, sidecar.cli.main\n"
         "slow = {'asyncio', 'aiohttp', 'yaml', 'structlog', 'kubernetes_asyncio'}\n"
         "report = lambda: print(sorted(slow & {*sys.modules}), file=sys.stderr)\n"
         "sys.addaudithook(lambda event, _: event == 'socket.bind' and report())\n"
-        "sidecar.cli.main()"
+        "sidecar.cli.main.main()"
     )
     assert start([], program=[sys.executable, "-c", script]).text.splitlines()[0] == "[]"
 
@@ -141,7 +141,7 @@ def test_it_listens_on_ipv4_and_ipv6(start):
 
 
 def test_it_listens_where_there_is_no_ipv6(start):
-    script = "import socket, sidecar.cli; socket.has_ipv6 = False; sidecar.cli.main()"
+    script = "import socket, sidecar.cli.main; socket.has_ipv6 = False; sidecar.cli.main.main()"
     assert start([], program=[sys.executable, "-c", script], READYGATE_LISTEN=":{port}").status() == 200
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from sidecar import Resource
-from sidecar.kube import status
+from sidecar.checks.resource import status
 
 
 def conditions(**states):

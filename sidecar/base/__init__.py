@@ -1,0 +1,1 @@
+"""Errors, YAML, manifests, TLS and networking."""

@@ -1,0 +1,1 @@
+"""Asking the API server whether it would accept an object."""

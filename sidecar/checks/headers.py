@@ -1,0 +1,41 @@
+"""HTTP headers and gRPC metadata, whose values may come from files."""
+
+import re
+from pathlib import Path
+
+from sidecar.plugin.check import Fields
+from sidecar.plugin.results import Broken
+
+
+class FromFile(Fields, frozen=True):
+    """A value that is read afresh for each request, since tokens rotate."""
+
+    file: str
+    prefix: str = ""
+
+
+Headers = dict[str, str | FromFile]
+
+_CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
+
+
+def check_headers(headers: Headers, name_pattern: str) -> None:
+    for name, value in headers.items():
+        if not re.fullmatch(name_pattern, name):
+            raise ValueError(f"{name!r} cannot be a header's name")
+        if _CONTROL.search(value if isinstance(value, str) else value.prefix):
+            raise ValueError(f"the value of {name} must be one line")
+
+
+def read_headers(headers: Headers) -> dict[str, str]:
+    return {name: value if isinstance(value, str) else _read(value) for name, value in headers.items()}
+
+
+def _read(source: FromFile) -> str:
+    try:
+        value = Path(source.file).read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise Broken("UnreadableFile", f"{source.file}: {error.strerror}", "mount the file") from None
+    if _CONTROL.search(value):
+        raise Broken("UnreadableFile", f"{source.file} holds more than one line", "keep only the value in it")
+    return source.prefix + value

@@ -1,0 +1,1 @@
+"""The `resource` kind and its rules for a status."""

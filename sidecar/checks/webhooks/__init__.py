@@ -1,0 +1,1 @@
+"""Calling a webhook directly, for the `crd` and `admission` kinds."""

@@ -1,0 +1,1 @@
+"""The command line: arguments, exit codes, one file for each command, and progress output."""

@@ -1,1 +1,0 @@
-"""One file per command, each with a `run(arguments)` that returns the exit code."""

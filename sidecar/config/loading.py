@@ -1,0 +1,94 @@
+"""The checks that the environment and the configuration file ask for."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from sidecar.base import yamltree
+from sidecar.base.errors import UsageError
+from sidecar.base.files import read_bytes
+from sidecar.config.decode import decode
+from sidecar.plugin.check import Entry, Fields
+
+DEFAULT_PATH = "/etc/readygate/config.yaml"
+MAX_BYTES = 1 << 20  # All that a ConfigMap can hold.
+MAX_CHECKS = 2000
+
+
+class ConfigFile(Fields, frozen=True):
+    checks: tuple[Entry, ...]
+
+
+def find_file(given: str | None = None) -> str | None:
+    return given or os.environ.get("READYGATE_CONFIG") or (DEFAULT_PATH if Path(DEFAULT_PATH).exists() else None)
+
+
+def load(path: str | None, contents: bytes | None = None) -> list[Entry]:
+    """The checks in READYGATE_CRDS, then those in the file."""
+    entries = crd_entries([os.environ.get("READYGATE_CRDS", "")], "READYGATE_CRDS")
+    if path:
+        return parse(read_file(path) if contents is None else contents, path, before=entries)
+    if not entries:
+        raise UsageError(
+            f"nothing is configured; set READYGATE_CRDS, or put a file at {DEFAULT_PATH} or READYGATE_CONFIG"
+        )
+    return entries
+
+
+def read_file(path: str) -> bytes:
+    return read_bytes(path, MAX_BYTES)
+
+
+def crd_entries(lists: Iterable[str], source: str) -> list[Entry]:
+    """A `crd` check for each name in these lists, however kubectl or a person wrote them."""
+    words = re.findall(r"[^\s,]+", " ".join(lists).lower())
+    prefix = r"^(crds?|customresourcedefinitions?)(\.apiextensions\.k8s\.io)?/"
+    names = dict.fromkeys(re.sub(prefix, "", word) for word in words)
+    if not names:
+        return []
+    from sidecar.checks.crd import CrdCheck
+
+    try:
+        _check_count(len(names))
+        return [Entry("crd", CrdCheck(name)) for name in names]
+    except ValueError as error:
+        raise UsageError(f"{source}: {error}") from None
+
+
+def parse(text: str | bytes, source: str, *, before: Iterable[Entry] = ()) -> list[Entry]:
+    try:
+        return _parse(text, list(before))
+    except yamltree.YamlError as error:
+        raise error.located(source) from None
+    except ValueError as error:
+        raise UsageError(f"{source}: {error}") from None
+
+
+def _parse(text: str | bytes, before: list[Entry]) -> list[Entry]:
+    documents = yamltree.parse(text, unique_keys=True)
+    if not documents:
+        raise ValueError("it is empty; list checks under `checks:`, or write `checks: []` for none")
+    if len(documents) > 1:
+        raise yamltree.YamlError(documents[1].start, "a second document; put all checks in one `checks:` list")
+    root = documents[0]
+    if not isinstance(root.value, dict):
+        raise yamltree.YamlError(root.start, "the file must start with `checks:`, and list the checks under it")
+    # As in Compose files, `x-` keys are a place for anchors.
+    root.value = {key: pair for key, pair in root.value.items() if not key.startswith("x-")}
+    items = root.value["checks"][1].value if "checks" in root.value else []
+    nodes = items if isinstance(items, list) else []
+    _check_count(len(before) + len(nodes))
+    entries = decode(root, ConfigFile, "").checks
+    places = {entry.name: "READYGATE_CRDS" for entry in before}
+    for node, entry in zip(nodes, entries, strict=True):
+        if entry.name in places:
+            problem = f"the check name {entry.name!r} is also in {places[entry.name]}"
+            raise yamltree.YamlError(node.start, f"{problem}; remove one, or give this one a `name`")
+        places[entry.name] = f"line {node.start.line + 1}"
+    return [*before, *entries]
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_CHECKS:
+        raise ValueError(f"{count:,} checks are more than the limit of {MAX_CHECKS:,}")

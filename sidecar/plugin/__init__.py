@@ -1,0 +1,1 @@
+"""What a kind of check is made of. Kinds import these names from `sidecar`."""

@@ -1,0 +1,74 @@
+"""The base of every kind, and a configured check."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from sidecar.kube.resources import Install, Permission
+
+if TYPE_CHECKING:
+    from sidecar.plugin.context import Context
+
+
+class Fields(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
+    """A mapping in the configuration. `__post_init__` may refuse it with a ValueError."""
+
+
+class Check(Fields, frozen=True):
+    """A kind of check. Its fields are its configuration, and the first is its main field."""
+
+    async def probe(self, context: "Context") -> None:
+        """Looks once. Returns when ready, and raises NotReady when not."""
+        raise NotImplementedError
+
+    def permissions(self, install: Install) -> Iterable[Permission]:
+        """What the probe needs from RBAC."""
+        return ()
+
+    def label(self) -> str:
+        """The end of the default name. Anyone can read it, so it must hold no secret."""
+        return str(getattr(self, self.__struct_fields__[0])) if self.__struct_fields__ else ""
+
+    def default_timeout(self) -> float:
+        return 5.0
+
+
+class Entry:
+    """One item of `checks`: a check, with the settings that every kind takes."""
+
+    def __init__(
+        self,
+        kind: str,
+        check: Check,
+        *,
+        name: str = "",
+        timeout: float | None = None,
+        interval: float | None = None,
+        invert: bool = False,
+    ) -> None:
+        self.kind, self.check, self.interval, self.invert = kind, check, interval, invert
+        self.name = name or f"{kind}/{check.label()}".removesuffix("/")
+        self.timeout = timeout or check.default_timeout()
+        self._given = {"name": name, "timeout": timeout, "interval": interval, "invert": invert}
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Entry) and vars(self) == vars(other)
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def with_check(self, check: Check) -> "Entry":
+        settings: dict[str, Any] = self._given | {"name": self.name}
+        return Entry(self.kind, check, **settings)
+
+    def to_config(self) -> dict[str, Any]:
+        """The entry as it is written in the configuration file."""
+        written = {self.kind: self.check} | {key: value for key, value in self._given.items() if value}
+        return dict(msgspec.to_builtins(written, enc_hook=_to_builtin))
+
+
+def _to_builtin(value: object) -> object:
+    if isinstance(value, Entry):
+        return value.to_config()
+    return f"{value:.9f}".rstrip("0").rstrip(".") + "s" if isinstance(value, float) else str(value)

@@ -1,0 +1,54 @@
+"""TLS that verifies as Go does, since Go programs are who the certificates were made for."""
+
+import ssl
+from functools import cache
+
+from sidecar.plugin.check import Fields
+from sidecar.plugin.results import Broken, describe
+
+
+def client_context(*, ca_file: str | None = None, ca_data: str | None = None) -> ssl.SSLContext:
+    """Trusts the given certificates, or else the system's."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    # Any certificate in the bundle is an anchor, the leaf included; only SANs name a server.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    context.hostname_checks_common_name = False
+    if ca_file or ca_data is not None:
+        context.load_verify_locations(ca_file or None, cadata=ca_data)
+    else:
+        context.load_default_certs()
+    return context
+
+
+class Tls(Fields, frozen=True):
+    """The `tls` block: paths of PEM files, and the name that the server's certificate must have."""
+
+    ca: str = ""
+    cert: str = ""
+    key: str = ""
+    server_name: str = ""
+
+    def __post_init__(self) -> None:
+        if self.key and not self.cert:
+            raise ValueError("`key` needs `cert`; add it")
+
+    def context(self, protocol: str = "") -> ssl.SSLContext:
+        """Reads the files afresh, since they rotate. Do not change the result, which may be shared."""
+        return self._load(protocol) if self.ca or self.cert else _system_context(protocol)
+
+    def _load(self, protocol: str) -> ssl.SSLContext:
+        try:
+            context = client_context(ca_file=self.ca)
+            if self.cert:
+                context.load_cert_chain(self.cert, self.key or None, password="")
+        except OSError as error:
+            files = ", ".join(filter(None, [self.ca, self.cert, self.key]))
+            raise Broken("UnreadableFile", f"{files}: {describe(error)}", "mount these PEM files") from None
+        context.set_alpn_protocols([protocol] if protocol else [])
+        return context
+
+
+@cache
+def _system_context(protocol: str) -> ssl.SSLContext:
+    """Loading the system's CAs takes longer than a probe."""
+    return Tls()._load(protocol)

@@ -1,0 +1,1 @@
+"""The sidecar: the supervisor, the worker, HTTP, reloading, the log, metrics and Events."""

@@ -1,0 +1,32 @@
+"""Binds the HTTP port."""
+
+import os
+import socket
+
+from sidecar.base.errors import UsageError
+from sidecar.plugin.fields import Address
+
+DEFAULT_PORT = 8711
+BACKLOG = 1024
+
+
+def address() -> Address:
+    try:
+        return Address.parse(os.environ.get("READYGATE_LISTEN", "").strip() or f":{DEFAULT_PORT}")
+    except ValueError as error:
+        raise UsageError(f"READYGATE_LISTEN: {error}") from None
+
+
+def bind() -> socket.socket:
+    where = address()
+    everywhere = where.rpartition(":")[0] in ("", "[::]")
+    both = everywhere and socket.has_dualstack_ipv6()
+    host = "" if everywhere else where.host
+    family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, where.port), family=family, backlog=BACKLOG, dualstack_ipv6=both)
+    except OSError as error:
+        raise UsageError(
+            f"cannot listen on {where}: {error.strerror}; "
+            "set READYGATE_LISTEN to a free port, and point the startupProbe at it"
+        ) from None
