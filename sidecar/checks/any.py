@@ -4,14 +4,14 @@ import asyncio
 from collections.abc import Iterator
 
 from sidecar import Broken, Check, Context, Install, NotReady, Permission, Unknown
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.results import Result, State
 
 RETRY = 0.1
 
 
 class AnyCheck(Check, frozen=True):
-    checks: tuple[Entry, ...]
+    checks: tuple[ConfiguredCheck, ...]
 
     def __post_init__(self) -> None:
         if not self.checks:
@@ -30,7 +30,7 @@ class AnyCheck(Check, frozen=True):
     async def probe(self, context: Context) -> None:
         results: dict[int, Result] = {}
 
-        async def pursue(index: int, entry: Entry) -> None:
+        async def pursue(index: int, entry: ConfiguredCheck) -> None:
             # One that hangs must not keep the others from being asked again.
             while True:
                 results[index] = await context.nested(entry).judge()

@@ -9,7 +9,7 @@ from sidecar.base.errors import UsageError
 from sidecar.config import loading as config
 from sidecar.engine.engine import Runner
 from sidecar.kube.access import Access
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.results import Result
 
 _WORKLOADS = {"apps": ("Deployment", "StatefulSet", "DaemonSet"), "apiregistration.k8s.io": ("APIService",)}
@@ -28,14 +28,14 @@ def runner_for(arguments: Namespace) -> Runner:
             raise UsageError("there is nothing to check; name a CRD")
     else:
         entries = config.load(config.find_file(arguments.config))
-    unique: dict[str, Entry] = {}
+    unique: dict[str, ConfiguredCheck] = {}
     for entry in entries:  # Two different checks under one name must both pass.
         while unique.setdefault(entry.name, entry) != entry:
             entry.name += "'"
     return Runner(list(unique.values()), Access(arguments.kubeconfig, arguments.context, arguments.namespace))
 
 
-def _from_manifests(paths: list[str]) -> list[Entry]:
+def _from_manifests(paths: list[str]) -> list[ConfiguredCheck]:
     from sidecar.base import manifests
 
     objects = manifests.read_objects(paths)
@@ -48,30 +48,30 @@ def _from_manifests(paths: list[str]) -> list[Entry]:
     return entries
 
 
-def _entries_for(manifest: dict[str, Any]) -> Iterator[Entry]:
+def _entries_for(manifest: dict[str, Any]) -> Iterator[ConfiguredCheck]:
     from sidecar.checks.resource.check import ResourceCheck
-    from sidecar.config.derived_checks import shipped_check
+    from sidecar.config.derived_checks import derived_check
 
     group, kind, metadata = (
         manifest["apiVersion"].rpartition("/")[0],
         manifest["kind"],
         manifest.get("metadata") or {},
     )
-    if entry := shipped_check(manifest):
+    if entry := derived_check(manifest):
         yield entry
     elif kind in _WORKLOADS.get(group, ()):
         name, namespace = metadata.get("name") or "", metadata.get("namespace") or ""
         title = "/".join(filter(None, ["resource", namespace, kind.lower(), name]))
-        yield Entry("resource", ResourceCheck(f"{kind}.{group}/{name}", namespace), name=title)
+        yield ConfiguredCheck("resource", ResourceCheck(f"{kind}.{group}/{name}", namespace), name=title)
 
 
-def _apply_entry(path: str, *, keep_name: bool) -> Entry:
+def _apply_entry(path: str, *, keep_name: bool) -> ConfiguredCheck:
     from sidecar.base import manifests
     from sidecar.checks.apply import ApplyCheck
 
     objects = manifests.read_objects([path])
     check = ApplyCheck(object=manifests.as_one(objects), keep_name=keep_name)
-    return Entry("apply", check, name=f"apply/{path}", timeout=check.default_timeout() + len(objects) / 10)
+    return ConfiguredCheck("apply", check, name=f"apply/{path}", timeout=check.default_timeout() + len(objects) / 10)
 
 
 class _NoCluster:

@@ -13,7 +13,7 @@ import msgspec
 from sidecar.base.errors import choose_from
 from sidecar.base.yamltree import Node, YamlError
 from sidecar.config import kinds
-from sidecar.plugin.check import Entry, Fields
+from sidecar.plugin.check import ConfiguredCheck, Fields
 from sidecar.plugin.fields import Address, Duration
 from sidecar.plugin.results import describe
 
@@ -79,7 +79,7 @@ def _decode(node: Node, wanted: Any, path: str) -> Any:
         item_type = arguments[0] if arguments else Any
         return (origin or wanted)(decode(item, item_type, f"{path}[{i}]") for i, item in enumerate(value))
     if isinstance(value, dict):
-        if wanted is Entry:
+        if wanted is ConfiguredCheck:
             return _entry(value, path)
         if _is_struct(wanted):
             return _struct(value, wanted, path)
@@ -103,7 +103,7 @@ def _is_struct(wanted: Any) -> bool:
 
 def _shape(wanted: Any) -> type:
     origin = typing.get_origin(wanted) or wanted
-    if origin in (dict, Entry) or _is_struct(origin):
+    if origin in (dict, ConfiguredCheck) or _is_struct(origin):
         return dict
     return list if origin in (list, tuple, set, frozenset) else str
 
@@ -122,7 +122,7 @@ def _struct(pairs: dict[str, tuple[Node, Node]], struct: Any, path: str) -> Any:
     return struct(**values)
 
 
-def _entry(pairs: dict[str, tuple[Node, Node]], path: str) -> Entry:
+def _entry(pairs: dict[str, tuple[Node, Node]], path: str) -> ConfiguredCheck:
     shared = Settings.__struct_fields__
     others = [key for key in pairs if key not in shared]
     named = [key for key in others if key in kinds.names()]
@@ -145,7 +145,7 @@ def _entry(pairs: dict[str, tuple[Node, Node]], path: str) -> Entry:
         main_field = dict.fromkeys(struct.__struct_encode_fields__[:1], pairs[kind])
         check = _struct(body.value if isinstance(body.value, dict) else main_field, struct, f"{path}.{kind}")
     settings = _struct({key: pairs[key] for key in shared if key in pairs}, Settings, path)
-    entry = Entry(kind, check, **msgspec.structs.asdict(settings))
+    entry = ConfiguredCheck(kind, check, **msgspec.structs.asdict(settings))
     if re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029]", entry.name) or len(entry.name) > MAX_NAME:
         raise ValueError(f"its name must be one line of at most {MAX_NAME} characters; set `name`")
     return entry

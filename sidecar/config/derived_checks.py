@@ -9,7 +9,7 @@ from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.crd import CrdCheck
 from sidecar.checks.objects import Object
 from sidecar.kube.resources import CRDS, WEBHOOK_CONFIGURATIONS, Resource
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 
 T = TypeVar("T")
 
@@ -57,11 +57,11 @@ def _without_nulls(data: Any) -> Any:
     return [_without_nulls(item) for item in data] if isinstance(data, list) else data
 
 
-def shipped_check(manifest: Manifest) -> Entry | None:
+def derived_check(manifest: Manifest) -> ConfiguredCheck | None:
     if is_a(manifest, CRDS):
         # Naming the versions keeps last release's CRD from passing.
         served = tuple(version.name for version in view(manifest, _Crd).spec.versions if version.served)
-        return Entry("crd", CrdCheck(name_of(manifest), served)) if served else None
+        return ConfiguredCheck("crd", CrdCheck(name_of(manifest), served)) if served else None
     if any(is_a(manifest, resource) for resource in WEBHOOK_CONFIGURATIONS):
-        return Entry("admission", AdmissionCheck(name_of(manifest)))
+        return ConfiguredCheck("admission", AdmissionCheck(name_of(manifest)))
     return None

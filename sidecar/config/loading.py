@@ -9,7 +9,7 @@ from sidecar.base import yamltree
 from sidecar.base.errors import UsageError
 from sidecar.base.files import read_bytes
 from sidecar.config.decode import decode
-from sidecar.plugin.check import Entry, Fields
+from sidecar.plugin.check import ConfiguredCheck, Fields
 
 DEFAULT_PATH = "/etc/readygate/config.yaml"
 MAX_BYTES = 1 << 20  # All that a ConfigMap can hold.
@@ -17,14 +17,14 @@ MAX_CHECKS = 2000
 
 
 class ConfigFile(Fields, frozen=True):
-    checks: tuple[Entry, ...]
+    checks: tuple[ConfiguredCheck, ...]
 
 
 def find_file(given: str | None = None) -> str | None:
     return given or os.environ.get("READYGATE_CONFIG") or (DEFAULT_PATH if Path(DEFAULT_PATH).exists() else None)
 
 
-def load(path: str | None, contents: bytes | None = None) -> list[Entry]:
+def load(path: str | None, contents: bytes | None = None) -> list[ConfiguredCheck]:
     """The checks in READYGATE_CRDS, then those in the file."""
     entries = crd_entries([os.environ.get("READYGATE_CRDS", "")], "READYGATE_CRDS")
     if path:
@@ -40,7 +40,7 @@ def read_file(path: str) -> bytes:
     return read_bytes(path, MAX_BYTES)
 
 
-def crd_entries(lists: Iterable[str], source: str) -> list[Entry]:
+def crd_entries(lists: Iterable[str], source: str) -> list[ConfiguredCheck]:
     """A `crd` check for each name in these lists, however kubectl or a person wrote them."""
     words = re.findall(r"[^\s,]+", " ".join(lists).lower())
     prefix = r"^(crds?|customresourcedefinitions?)(\.apiextensions\.k8s\.io)?/"
@@ -51,12 +51,12 @@ def crd_entries(lists: Iterable[str], source: str) -> list[Entry]:
 
     try:
         _check_count(len(names))
-        return [Entry("crd", CrdCheck(name)) for name in names]
+        return [ConfiguredCheck("crd", CrdCheck(name)) for name in names]
     except ValueError as error:
         raise UsageError(f"{source}: {error}") from None
 
 
-def parse(text: str | bytes, source: str, *, before: Iterable[Entry] = ()) -> list[Entry]:
+def parse(text: str | bytes, source: str, *, before: Iterable[ConfiguredCheck] = ()) -> list[ConfiguredCheck]:
     try:
         return _parse(text, list(before))
     except yamltree.YamlError as error:
@@ -65,7 +65,7 @@ def parse(text: str | bytes, source: str, *, before: Iterable[Entry] = ()) -> li
         raise UsageError(f"{source}: {error}") from None
 
 
-def _parse(text: str | bytes, before: list[Entry]) -> list[Entry]:
+def _parse(text: str | bytes, before: list[ConfiguredCheck]) -> list[ConfiguredCheck]:
     documents = yamltree.parse(text, unique_keys=True)
     if not documents:
         raise ValueError("it is empty; list checks under `checks:`, or write `checks: []` for none")

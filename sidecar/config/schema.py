@@ -6,12 +6,12 @@ import msgspec
 
 from sidecar.config import kinds
 from sidecar.config.decode import Settings
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.fields import DURATION_PATTERN, Address, Duration
 
 _CHECK = {"$ref": "#/$defs/check"}
 _CUSTOM: dict[type, dict[str, Any]] = {
-    Entry: _CHECK,
+    ConfiguredCheck: _CHECK,
     Address: {"type": "string", "pattern": ":[0-9]+$"},
     Duration: {"anyOf": [{"type": "number"}, {"type": "string", "pattern": f"^(?:{DURATION_PATTERN})$"}]},
 }

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 from sidecar.engine.gate import Gate
 from sidecar.engine.scheduler import Driver
 from sidecar.kube.access import Access
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.results import Result, State
 
 if TYPE_CHECKING:
@@ -25,14 +25,14 @@ class Observer(Protocol):
 
 
 class Runner:
-    def __init__(self, entries: Sequence[Entry], access: Access) -> None:
+    def __init__(self, entries: Sequence[ConfiguredCheck], access: Access) -> None:
         self.gate = Gate()
         self.observers: list[Observer] = []
         self.access = access
         self.running = False
         self.asked_at = monotonic()
         self.wanted = asyncio.Event()  # Set by a request that finds it at rest.
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, ConfiguredCheck] = {}
         self._drivers: dict[str, Driver] = {}
         self._cluster: Cluster | None = None
         self._waiters: set[asyncio.Future[None]] = set()
@@ -52,7 +52,7 @@ class Runner:
             self._cluster.watches.set_urgent(not self.gate.open)
         return self._cluster
 
-    def configure(self, entries: Sequence[Entry]) -> None:
+    def configure(self, entries: Sequence[ConfiguredCheck]) -> None:
         """Replaces the checks. Those that did not change keep their state."""
         kept = {entry.name for entry in entries if self._entries.get(entry.name) == entry}
         for name in self._drivers.keys() - kept:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.context import Context
 from sidecar.plugin.results import NOT_CHECKED, Result, State
 
@@ -23,7 +23,7 @@ MAX_DISCARDS = 3  # An object that changes without pause must not starve its che
 
 class Driver:
     def __init__(
-        self, entry: Entry, cluster: "Callable[[], Cluster]", report: "Callable[[Driver, Result], None]"
+        self, entry: ConfiguredCheck, cluster: "Callable[[], Cluster]", report: "Callable[[Driver, Result], None]"
     ) -> None:
         self.entry = entry
         self.waiting = False

@@ -10,7 +10,7 @@ from sidecar.inject.operator import Operator
 from sidecar.inject.output import assemble
 from sidecar.inject.plan import Plan
 from sidecar.kube.resources import EVENTS
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 
 
 class Options(NamedTuple):
@@ -19,9 +19,9 @@ class Options(NamedTuple):
     namespace: str = ""
     early_route: bool = False
     # None keeps what an earlier run was given.
-    crds: Sequence[Entry] | None = None
+    crds: Sequence[ConfiguredCheck] | None = None
     samples: Sequence[Manifest] | None = None
-    config: Sequence[Entry] | None = None
+    config: Sequence[ConfiguredCheck] | None = None
 
 
 def inject(documents: list[Document], options: Options) -> tuple[str, list[str]]:

@@ -11,19 +11,19 @@ from sidecar.checks.resource.check import ResourceCheck
 from sidecar.inject import views
 from sidecar.inject.operator import Operator
 from sidecar.kube.resources import spelling_of
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 
 
-def refuse_if_endless(operator: Operator, entry: Entry, entries: list[Entry]) -> None:
+def refuse_if_endless(operator: Operator, entry: ConfiguredCheck, entries: list[ConfiguredCheck]) -> None:
     if why := _why_endless(operator, entry, entries):
         raise ValueError(f"{entry.name} would wait for ever: {why}")
 
 
-def proves_route(operator: Operator, entry: Entry) -> bool:
+def proves_route(operator: Operator, entry: ConfiguredCheck) -> bool:
     return any(certain for _, certain in _own_services(operator, entry))
 
 
-def _why_endless(operator: Operator, entry: Entry, entries: list[Entry]) -> str:
+def _why_endless(operator: Operator, entry: ConfiguredCheck, entries: list[ConfiguredCheck]) -> str:
     check = entry.check
     if entry.invert:
         return ""
@@ -46,7 +46,7 @@ def _why_endless(operator: Operator, entry: Entry, entries: list[Entry]) -> str:
     return ""
 
 
-def _meets_unseen_webhook(operator: Operator, check: ApplyCheck, entries: list[Entry]) -> bool:
+def _meets_unseen_webhook(operator: Operator, check: ApplyCheck, entries: list[ConfiguredCheck]) -> bool:
     """Webhooks that an operator registers itself are taken to cover its own CRDs."""
     return any(
         isinstance(entry.check, AdmissionCheck) and not operator.ships("admission", entry.check.name)
@@ -54,7 +54,7 @@ def _meets_unseen_webhook(operator: Operator, check: ApplyCheck, entries: list[E
     ) and any(operator.resource(spelling_of(manifest)).full_name in operator.crd_names for manifest in check.objects())
 
 
-def _own_services(operator: Operator, entry: Entry) -> Iterator[tuple[views.Service, bool]]:
+def _own_services(operator: Operator, entry: ConfiguredCheck) -> Iterator[tuple[views.Service, bool]]:
     """This pod's Services that an `apply` check may go through, and whether it is sure to."""
     if isinstance(entry.check, ApplyCheck) and not entry.invert:
         for manifest in entry.check.objects():

@@ -13,10 +13,10 @@ from sidecar.checks.any import AnyCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
 from sidecar.config import loading as configuration
-from sidecar.config.derived_checks import annotation, name_of, shipped_check
+from sidecar.config.derived_checks import annotation, derived_check, name_of
 from sidecar.inject.operator import Operator
 from sidecar.inject.rewrite import block_text
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 
 FILE = "config.yaml"
 SOURCES = "readygate/sources"  # By source, each check's name and hash: a later run replaces only those.
@@ -28,9 +28,9 @@ class Plan:
         self,
         operator: Operator,
         *,
-        crds: Sequence[Entry] | None,
+        crds: Sequence[ConfiguredCheck] | None,
         samples: Sequence[Manifest] | None,
-        config: Sequence[Entry] | None,
+        config: Sequence[ConfiguredCheck] | None,
     ) -> None:
         old_text, earlier = _earlier(operator)
         shipped = list(_derived(operator))
@@ -67,7 +67,7 @@ class Plan:
         operator.notes.insert(0, f"gated {operator.workload.title} on {len(self.entries)} checks: {listed}")
 
 
-def _hash(entry: Entry) -> str:
+def _hash(entry: ConfiguredCheck) -> str:
     return hashlib.sha256(json.dumps(entry.to_config(), sort_keys=True).encode()).hexdigest()[:8]
 
 
@@ -78,9 +78,9 @@ def _origins(config_map: Manifest) -> dict[str, dict[str, str]]:
         return {}
 
 
-def _earlier(operator: Operator) -> tuple[str, dict[str, list[Entry]]]:
+def _earlier(operator: Operator) -> tuple[str, dict[str, list[ConfiguredCheck]]]:
     """What an earlier run left, and its checks by source. One that was edited by hand counts as configuration."""
-    text, by_source = "", {source: list[Entry]() for source in (*_REPLACED, "config")}
+    text, by_source = "", {source: list[ConfiguredCheck]() for source in (*_REPLACED, "config")}
     for manifest in [manifest for manifest in operator.generated if manifest["kind"] == "ConfigMap"][:1]:
         try:
             text = msgspec.convert(manifest.get("data"), dict[str, str])[FILE]
@@ -93,7 +93,7 @@ def _earlier(operator: Operator) -> tuple[str, dict[str, list[Entry]]]:
     return text, by_source
 
 
-def _derived(operator: Operator) -> Iterator[Entry]:
+def _derived(operator: Operator) -> Iterator[ConfiguredCheck]:
     waiting_for_us = [
         other
         for other in operator.workloads
@@ -104,7 +104,7 @@ def _derived(operator: Operator) -> Iterator[Entry]:
     for manifest in operator.objects:
         if manifest["kind"] == "APIService":
             operator.notes.append(f"APIService {name_of(manifest)} is not checked, since it needs its pod to be Ready")
-        if not (entry := shipped_check(manifest)):
+        if not (entry := derived_check(manifest)):
             continue
         hook = annotation(manifest, "helm.sh/hook")
         if hook and ("pre-install" not in hook or "succeeded" in annotation(manifest, "helm.sh/hook-delete-policy")):
@@ -112,28 +112,28 @@ def _derived(operator: Operator) -> Iterator[Entry]:
         elif other := next((other for other in waiting_for_us if operator.is_served_by(other, entry.name)), None):
             operator.notes.append(f"left out the webhook of {entry.name}: {other.title} serves it, and waits for us")
             if isinstance(entry.check, CrdCheck):
-                yield Entry(entry.kind, replace(entry.check, conversion=False))
+                yield ConfiguredCheck(entry.kind, replace(entry.check, conversion=False))
         else:
             if entry.kind == "admission" and not operator.ships(entry.kind, name_of(manifest)):
                 operator.notes.append(f"{entry.name} has no webhooks, so the gate waits until some are filled in")
             yield _with_port(operator, entry)
 
 
-def _with_port(operator: Operator, entry: Entry) -> Entry:
+def _with_port(operator: Operator, entry: ConfiguredCheck) -> ConfiguredCheck:
     """Names the local port where there is just one, which spares the permissions to look it up."""
     assert isinstance(entry.check, CrdCheck | AdmissionCheck)
     clients = operator.clients(entry.kind, entry.check.name)
     ports = {operator.local_port(client) for client in clients if client.service}
-    return Entry(entry.kind, replace(entry.check, port=ports.pop())) if len(ports) == 1 else entry
+    return ConfiguredCheck(entry.kind, replace(entry.check, port=ports.pop())) if len(ports) == 1 else entry
 
 
-def _sample_checks(samples: Sequence[Manifest]) -> Iterator[Entry]:
+def _sample_checks(samples: Sequence[Manifest]) -> Iterator[ConfiguredCheck]:
     for number, sample in enumerate(samples, 1):
         name = f"apply/{sample['kind'].lower()}" + (f"/{number}" if len(samples) > 1 else "")
-        yield _self_contained(Entry("apply", ApplyCheck(object=sample), name=name))
+        yield _self_contained(ConfiguredCheck("apply", ApplyCheck(object=sample), name=name))
 
 
-def _self_contained(entry: Entry) -> Entry:
+def _self_contained(entry: ConfiguredCheck) -> ConfiguredCheck:
     """The sidecar will not have the files that are here, so their objects move into the configuration."""
     check = entry.check
     if isinstance(check, AnyCheck):

@@ -4,12 +4,12 @@ from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.crd import CrdCheck
 from sidecar.inject import deadlock, views
 from sidecar.inject.operator import Operator
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 
 MIN_READY_SECONDS = 2  # kube-proxy may take a second, and Ready is stamped in whole seconds.
 
 
-def choose(operator: Operator, entries: list[Entry], *, early: bool) -> None:
+def choose(operator: Operator, entries: list[ConfiguredCheck], *, early: bool) -> None:
     workload, notes = operator.workload, operator.notes
     known = [service for service in operator.services if service in map(operator.service_for, operator.all_clients)]
     never_overlaps = workload.spec.replicas == 1 and (
@@ -40,7 +40,7 @@ def choose(operator: Operator, entries: list[Entry], *, early: bool) -> None:
         )
 
 
-def _may_have_webhooks(operator: Operator, entries: list[Entry]) -> bool:
+def _may_have_webhooks(operator: Operator, entries: list[ConfiguredCheck]) -> bool:
     """Whether any goes through a Service, as far as the input shows or hints."""
     called = [client.service for client in operator.all_clients if client.service]
     for reference in called:

@@ -13,12 +13,12 @@ from yarl import URL
 
 from sidecar.base.version import __version__
 from sidecar.kube import access as account
-from sidecar.kube import lazy
+from sidecar.kube import light_import
 from sidecar.kube.access import Access
 from sidecar.plugin.results import Unknown, describe
 from sidecar.plugin.tls import client_context
 
-lazy.prepare()
+light_import.prepare()
 logging.getLogger("kubernetes_asyncio.config").setLevel(logging.CRITICAL)  # It raises what it logs.
 
 from kubernetes_asyncio.client import ApiClient, Configuration  # noqa: E402 - after prepare()

@@ -34,7 +34,7 @@ class Check(Fields, frozen=True):
         return 5.0
 
 
-class Entry:
+class ConfiguredCheck:
     """One item of `checks`: a check, with the settings that every kind takes."""
 
     def __init__(
@@ -53,14 +53,14 @@ class Entry:
         self._given = {"name": name, "timeout": timeout, "interval": interval, "invert": invert}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Entry) and vars(self) == vars(other)
+        return isinstance(other, ConfiguredCheck) and vars(self) == vars(other)
 
     def __hash__(self) -> int:
         return hash(self.name)
 
-    def with_check(self, check: Check) -> "Entry":
+    def with_check(self, check: Check) -> "ConfiguredCheck":
         settings: dict[str, Any] = self._given | {"name": self.name}
-        return Entry(self.kind, check, **settings)
+        return ConfiguredCheck(self.kind, check, **settings)
 
     def to_config(self) -> dict[str, Any]:
         """The entry as it is written in the configuration file."""
@@ -69,6 +69,6 @@ class Entry:
 
 
 def _to_builtin(value: object) -> object:
-    if isinstance(value, Entry):
+    if isinstance(value, ConfiguredCheck):
         return value.to_config()
     return f"{value:.9f}".rstrip("0").rstrip(".") + "s" if isinstance(value, float) else str(value)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from sidecar.kube.resources import Resource
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.results import Broken, NotReady, Result, Unknown, describe, result_of
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ DISCOVERY_AGE = 5.0  # How long a spelling that was found is believed.
 class Context:
     """A check's view of the cluster. Reading an object joins a shared watch, which wakes the check."""
 
-    def __init__(self, entry: Entry, reader: "Reader", cluster: "Callable[[], Cluster]") -> None:
+    def __init__(self, entry: ConfiguredCheck, reader: "Reader", cluster: "Callable[[], Cluster]") -> None:
         self._entry, self._reader, self._cluster = entry, reader, cluster
         self._remembered: dict[str, tuple[Hashable, Any]] = {}
         self._nested: dict[int, Context] = {}
@@ -74,7 +74,7 @@ class Context:
         finally:
             self._waiting_for_api -= 1
 
-    def nested(self, entry: Entry) -> "Context":
+    def nested(self, entry: ConfiguredCheck) -> "Context":
         """The context of a check that is part of this one."""
         if id(entry) not in self._nested:
             self._nested[id(entry)] = Context(entry, self._reader, self._cluster)

@@ -4,7 +4,7 @@ import asyncio
 
 from sidecar.base.errors import UsageError
 from sidecar.config import loading as config
-from sidecar.plugin.check import Entry
+from sidecar.plugin.check import ConfiguredCheck
 from sidecar.serve.logs import log
 
 STILL_FOR = 0.1  # A file that is half written may be valid, with checks missing.
@@ -20,7 +20,7 @@ class Reloader:
         self._seen = self._look()
         self.entries = self._parse(self._seen)
 
-    async def poll(self) -> list[Entry] | None:
+    async def poll(self) -> list[ConfiguredCheck] | None:
         """The new checks, if the file has changed and is good."""
         self._path = self._path or config.find_file()
         seen, found = self._seen, self._look()
@@ -48,7 +48,7 @@ class Reloader:
         except UsageError as error:
             return str(error)
 
-    def _parse(self, found: bytes | str) -> list[Entry]:
+    def _parse(self, found: bytes | str) -> list[ConfiguredCheck]:
         if isinstance(found, str):
             raise UsageError(found)
         return config.load(self._path, found)
