@@ -21,8 +21,7 @@ FROM python:3.13-slim
 RUN python -m compileall -q -j 0 --invalidation-mode unchecked-hash \
     -x '/(site-packages|test|idlelib|tkinter|turtledemo|pydoc_data|ensurepip)/' /usr/local/lib/python3.13
 COPY --from=build /install /usr/local
-# Python's own allocator would keep the memory that a crowd of clients once took.
-ENV PYTHONDONTWRITEBYTECODE=1 PYTHONMALLOC=malloc
+ENV PYTHONDONTWRITEBYTECODE=1
 USER 65532:65532
 EXPOSE 8711
 ENTRYPOINT ["readygate"]

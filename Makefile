@@ -16,6 +16,7 @@ lint: $(VENV)/test.installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
 
 e2e: $(VENV)/test.installed
 	tests/lab/with-cluster $(BIN)/python -m pytest tests/e2e $(ARGS)

@@ -1,12 +1,17 @@
 import asyncio
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 import yaml
 
-from sidecar.config import loading as config
-from sidecar.engine.engine import Runner
+from sidecar.base.clock import Clock
+from sidecar.base.tasks import Tasks
+from sidecar.config import loading
+from sidecar.engine.engine import Engine
 from sidecar.kube.access import Access
+from sidecar.kube.cluster import Cluster
+from sidecar.plugin.reads import Reads
 from tests.lab.sidecar import Sidecar
 
 
@@ -28,15 +33,15 @@ def access():
 
 
 class Running:
-    def __init__(self, runner):
-        self.runner = runner
+    def __init__(self, engine):
+        self.engine = engine
 
     async def becomes(self, reason):
         """Waits until the first check gives this reason, and returns its result."""
-        results = self.runner.gate.results
+        results = self.engine.gate.results
         for _ in range(2000):
             if (result := next(iter(results.values()))).reason == reason:
-                assert await self.runner.ask(0) == (reason == "Ready")
+                assert await self.engine.ask(0) == (reason == "Ready")
                 return result
             await asyncio.sleep(0.01)
         raise AssertionError(f"expected {reason}, got {results}")
@@ -45,14 +50,16 @@ class Running:
 @pytest.fixture
 async def checking(access):
     """Runs checks in this process, where a test is about a kind and not about the sidecar."""
-    runners = []
+    tasks, clusters = Tasks(), []
 
     def begin(*checks):
-        entries = config.parse(yaml.safe_dump({"checks": [{"interval": "30ms"} | check for check in checks]}), "test")
-        runners.append(Runner(entries, access))
-        runners[-1].start()
-        return Running(runners[-1])
+        clusters.append(Cluster(access, Clock(), tasks))
+        engine = Engine(Clock(), tasks, partial(Reads, clusters[-1]))
+        engine.configure(loading.parse(yaml.safe_dump({"checks": [{"interval": "30ms"} | c for c in checks]}), "test"))
+        return Running(engine)
 
     yield begin
-    for runner in runners:
-        await runner.stop()
+    await tasks.supervise(asyncio.sleep(0))  # Raises if a task has died.
+    await tasks.close()
+    for cluster in clusters:
+        await cluster.close()

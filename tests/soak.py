@@ -1,6 +1,7 @@
 """`make soak`: ten minutes of CRD churn, faults and probes. Memory, descriptors and tasks must stay flat."""
 
 import itertools
+import os
 import random
 import signal
 import sys
@@ -15,23 +16,25 @@ from tests.lab.faults import FAULTS, Scene
 from tests.lab.local import eventually
 from tests.lab.pod import Pod
 from tests.lab.proxy import Proxy
-from tests.lab.sidecar import Sidecar
+from tests.lab.sidecar import AS_POD, Sidecar
 from tests.lab.webhook import Webhook
 
-# The real command, which also writes its number of tasks to a file on SIGUSR1.
+# The real command, whose worker also writes its number of tasks to a file on SIGUSR1.
 COUNTING_TASKS = (
-    "import asyncio, pathlib, signal, sys, sidecar.cli.main, sidecar.kube.access as access;"
-    "access.ACCOUNT = pathlib.Path(sys.argv.pop(1));"
+    "import asyncio, pathlib, signal;"
     "signal.signal(signal.SIGUSR1, lambda *_: pathlib.Path('tasks').write_text(str(len(asyncio.all_tasks()))));"
-    "sidecar.cli.main.main()"
-)
+) + AS_POD
 ALLOWED_GROWTH = {"MiB": 3, "descriptors": 4, "tasks": 4}
 
 
 def measure(sidecar, folder):
     (tasks := folder / "tasks").write_text("")
-    sidecar.process.send_signal(signal.SIGUSR1)
-    return {"MiB": sidecar.memory(), "descriptors": sidecar.descriptors(), "tasks": int(eventually(tasks.read_text))}
+    os.kill(sidecar.worker(), signal.SIGUSR1)
+    return {
+        "MiB": sidecar.memory(),
+        "descriptors": len(sidecar.descriptors()),
+        "tasks": int(eventually(tasks.read_text)),
+    }
 
 
 def one_round(sidecar, scene, definition, fault):
@@ -75,7 +78,7 @@ def main(seconds=600):
                 one_round(sidecar, scene, rng.choice(definitions), fault := next(faults))
                 samples.append(measure(sidecar, folder))
                 print(f"{fault:14} {samples[-1]}", flush=True)
-            assert not sidecar.log(logger="asyncio"), sidecar.log(logger="asyncio")
+            assert not sidecar.log(logger="asyncio") + sidecar.log(level="error"), sidecar.text
     quarter, flat = max(len(samples) // 4, 1), True
     for what, allowed in ALLOWED_GROWTH.items():  # The first quarter is warm-up.
         early, late = (

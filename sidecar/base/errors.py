@@ -1,4 +1,4 @@
-"""Mistakes in what the user gave us."""
+"""Mistakes in what the user gave us, and the words for them."""
 
 from collections.abc import Iterable
 
@@ -14,3 +14,7 @@ def choose_from(word: str, choices: Iterable[str]) -> str:
     listed = sorted(choices)
     close = difflib.get_close_matches(word, listed, n=1)
     return f"did you mean {close[0]!r}?" if close else f"use one of: {', '.join(listed)}"
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}".removesuffix(": ")

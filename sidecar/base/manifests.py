@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,23 @@ class Document:
         return [] if self.data is None else list(objects_in(self.data))
 
 
+def group_of(manifest: Manifest) -> str:
+    return str(manifest["apiVersion"].rpartition("/")[0])
+
+
+def name_of(manifest: Manifest) -> str:
+    return str((manifest.get("metadata") or {}).get("name") or "")
+
+
+def namespace_of(manifest: Manifest) -> str:
+    return str((manifest.get("metadata") or {}).get("namespace") or "")
+
+
+def annotation(manifest: Manifest, key: str) -> str:
+    annotations = (manifest.get("metadata") or {}).get("annotations")
+    return str(annotations.get(key) or "") if isinstance(annotations, dict) else ""
+
+
 def all_objects(documents: Iterable[Document]) -> list[Manifest]:
     return [manifest for document in documents for manifest in document.objects()]
 
@@ -47,6 +65,19 @@ def read_objects(paths: list[str]) -> list[Manifest]:
     objects = all_objects(read(paths))
     if not objects:
         raise UsageError(f"{', '.join(map(display_name, paths))}: there is no Kubernetes object in it")
+    return objects
+
+
+def objects_in_file(path: str) -> list[Manifest]:
+    """Reads the file afresh, but parses it only if it has changed. The result is shared, so do not change it."""
+    return _parse_once(read_bytes(path, MAX_BYTES), path)
+
+
+@lru_cache(maxsize=8)
+def _parse_once(data: bytes, source: str) -> list[Manifest]:
+    objects = all_objects(split(data, source))
+    if not objects:
+        raise UsageError(f"{source}: there is no object in it")
     return objects
 
 

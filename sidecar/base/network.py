@@ -1,34 +1,38 @@
 """What the checks that dial something have in common."""
 
-import asyncio
 import errno
 import socket
 import ssl
-from collections.abc import Awaitable, Coroutine, Iterable
-from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from sidecar.plugin.results import Broken, NotReady, describe
+from sidecar.base.errors import describe
+from sidecar.base.not_ready import Broken, NotReady, UntrustedCertificate
+from sidecar.base.version import __version__
 
 if TYPE_CHECKING:
     import aiohttp
 
+USER_AGENT = f"readygate/{__version__}"
+
+# By OpenSSL's verification code.
 _CERTIFICATE_REASONS = {
     9: ("CertificateExpired", "check the clocks, or issue it again"),
     10: ("CertificateExpired", "renew the certificate"),
     62: ("WrongCertificateName", "issue it with that name among its subject alternative names"),
     64: ("WrongCertificateName", "issue it with that address among its subject alternative names"),
 }
-_UNTRUSTED = ("UntrustedCertificate", "make the CA bundle hold the CA that signed it")
 
 
 def dial_failure(peer: str, error: BaseException) -> NotReady:
-    """Only "nothing is there" is a definite no; a peer that could not be understood is an error."""
-    # aiohttp wraps the error that tells.
+    """What a network error means. Only "nothing is there" is a definite no; anything else is `Broken`."""
+    # aiohttp wraps the original error.
     error = getattr(error, "certificate_error", None) or getattr(error, "os_error", None) or error
     if isinstance(error, ssl.SSLCertVerificationError):
-        reason, remedy = _CERTIFICATE_REASONS.get(error.verify_code, _UNTRUSTED)
-        return Broken(reason, f"{peer}: {error.verify_message}", remedy)
+        cause = f"{peer}: {error.verify_message}"
+        if error.verify_code not in _CERTIFICATE_REASONS:
+            return UntrustedCertificate("UntrustedCertificate", cause, "put the CA that signed it into the CA bundle")
+        reason, remedy = _CERTIFICATE_REASONS[error.verify_code]
+        return Broken(reason, cause, remedy)
     if isinstance(error, ssl.SSLError):
         return Broken("TlsFailed", f"{peer}: {error.reason or error}", "check that this port speaks TLS")
     if isinstance(error, socket.gaierror):
@@ -44,30 +48,9 @@ def dial_failure(peer: str, error: BaseException) -> NotReady:
     return Broken("ConnectionFailed", f"{peer}: {describe(error)}")
 
 
-async def read_up_to(response: "aiohttp.ClientResponse", limit: int) -> bytes:
-    """The body, cut off soon after the limit."""
-    pieces, size = [], 0
-    while size <= limit and (piece := await response.content.readany()):
-        pieces.append(piece)
-        size += len(piece)
-    return b"".join(pieces)
-
-
-async def all_of(probes: Iterable[Awaitable[None]]) -> None:
-    """Runs them together, and raises the first failure in their order."""
-    for outcome in await asyncio.gather(*probes, return_exceptions=True):
-        if outcome:
-            raise outcome
-
-
-async def one_of(probes: Iterable[Coroutine[Any, Any, None]]) -> None:
-    """Runs them together until one returns. If none does, raises the first one's failure."""
-    tasks = [asyncio.create_task(probe) for probe in probes]
-    try:
-        for finished in asyncio.as_completed(tasks):
-            with suppress(NotReady):
-                return await finished
-        return await tasks[0]
-    finally:
-        for task in tasks:
-            task.cancel()
+async def read_up_to(response: "aiohttp.ClientResponse", limit: int) -> bytearray:
+    """The body. If the body is longer than the limit, reading stops soon after the limit."""
+    body = bytearray()
+    while len(body) <= limit and (piece := await response.content.readany()):
+        body += piece
+    return body

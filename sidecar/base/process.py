@@ -1,38 +1,36 @@
-"""Makes the process start and end quickly, and stay small."""
+"""Starts and ends the process quickly."""
 
 import gc
 import os
 import sys
-import threading
 from collections.abc import Coroutine
-from typing import Any
+from contextlib import suppress
 
-EXIT_GRACE = 0.3
+TYPE_CHECKING = False  # The supervisor uses this module, and `typing` would add a tenth to its memory.
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
 
 
-def run_loop(main: Coroutine[Any, Any, int]) -> int:
-    """Runs the event loop, once the slow imports are done."""
+def run_loop(main: "Coroutine[Any, Any, int]") -> int:
+    """Unlike `asyncio.run`, this does not wait for a probe that ignores cancellation."""
     import asyncio
 
-    async def guarded() -> int:
-        gc.freeze()  # Modules are never garbage; `cli` turned collection off while they loaded.
-        gc.enable()
-        code = await main
-        # A probe that ignores cancellation, or a thread stuck in a lookup, must not keep us here.
-        sys.stdout.flush()
-        timer = threading.Timer(EXIT_GRACE, os._exit, [code])
-        timer.daemon = True
-        timer.start()
-        gc.freeze()
-        return code
-
-    return asyncio.run(guarded())
+    gc.freeze()  # Modules never become garbage. The command line turned collection off while they loaded.
+    gc.enable()
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    task = loop.create_task(main)
+    try:
+        return loop.run_until_complete(task)
+    except KeyboardInterrupt:
+        task.cancel()  # So that the commands of `exec` checks are killed.
+        loop.run_until_complete(asyncio.wait([task]))
+        raise
 
 
-def release_memory() -> None:
-    """Hands freed memory back to the system, which glibc does not do by itself. See also the Dockerfile."""
-    import ctypes
-
-    gc.collect()
-    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
-        trim(0)
+def exit_now(code: int) -> "NoReturn":
+    """Skips Python's cleanup, which is slow, and which waits for a thread that is stuck in a DNS lookup."""
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    os._exit(code)

@@ -22,7 +22,7 @@ _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
 
-def resolve(text: str) -> Any:
+def parse_scalar(text: str) -> Any:
     """What an unquoted scalar means to kubectl, whose YAML is neither quite 1.1 nor 1.2."""
     if text in _WORDS:
         return _WORDS[text]
@@ -51,7 +51,7 @@ class Node:
     def data(self) -> Any:
         value = self.value
         if isinstance(value, str):
-            return resolve(value) if self.plain else value
+            return parse_scalar(value) if self.plain else value
         if isinstance(value, list):
             return [item.data() for item in value]
         return {key.as_key(): item.data() for key, item in value.values()}

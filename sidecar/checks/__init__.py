@@ -1,1 +1,1 @@
-"""The built-in kinds, one file each. A kind is imported only when it is configured."""
+"""The built-in kinds. They use only the plugin API, and a kind is imported only when it is configured."""

@@ -3,12 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource
-from sidecar.checks.objects import AdmissionWebhook, Rule, WebhookConfiguration
+from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource, is_dns_name
+from sidecar.checks.objects import PROBE_NAME, WEBHOOK_CONFIGURATIONS, AdmissionWebhook, Rule, WebhookConfiguration
 from sidecar.checks.webhooks import route
-from sidecar.kube.resources import PROBE_NAME, WEBHOOK_CONFIGURATIONS
-from sidecar.plugin.context import DISCOVERY_AGE
-from sidecar.plugin.fields import is_dns_name
 
 _OPTIONS = {"CREATE": "CreateOptions", "UPDATE": "UpdateOptions", "DELETE": "DeleteOptions", "CONNECT": ""}
 _ANYTHING = Rule(["*"], ["*"], ["*"], ["*"])
@@ -29,28 +26,26 @@ class AdmissionCheck(Check, frozen=True):
                 yield from route.permissions(install, resource, self.name)
 
     async def probe(self, context: Context) -> None:
-        from sidecar.checks.webhooks import call as webhook
+        from sidecar.checks.webhooks import call
 
         found = [await context.get(r, self.name, into=WebhookConfiguration) for r in WEBHOOK_CONFIGURATIONS]
         if not any(found):
             cause = f"there is no validating or mutating webhook configuration {self.name}"
             raise NotReady("ConfigurationNotFound", cause, "install it, or check the name", poll=False)
-        hooks = [hook for configuration in found if configuration for hook in configuration.webhooks or ()]
+        hooks = [hook for configuration in found if configuration for hook in configuration.webhooks]
         if not hooks:  # Operators that manage their own create it empty, and fill it in later.
             raise NotReady("NoWebhooks", "the configuration has no webhooks yet", poll=False)
-        with context.api(polls=False) as cluster:
-            served = await cluster.discovery.resources(max_age=DISCOVERY_AGE)
-            namespace = await cluster.client.namespace()
-        async with webhook.caller(context, self.port) as caller:
+        served, namespace = await context.resources(), await context.namespace()
+        async with call.caller(context, self.port) as caller:
             for hook in hooks:
                 request = review_request(hook, served, namespace)
-                review = webhook.Review(webhook.ADMISSION, hook.admission_review_versions, request)
+                review = call.Review(call.ADMISSION, hook.admission_review_versions, request)
                 await caller.call(f"webhook {hook.name}", hook.client_config, review)
 
 
 def review_request(hook: AdmissionWebhook, served: list[Resource], namespace: str) -> dict[str, Any]:
     """A request that the webhook's own rules would bring to it."""
-    rule, resource, subresource = next(_subjects(hook.rules or [_ANYTHING], served))
+    rule, resource, subresource = _subject(hook.rules or [_ANYTHING], served)
     operation = next((name for name in _OPTIONS if name in rule.operations), "CREATE")
     place = {"name": PROBE_NAME} | ({"namespace": namespace} if resource.namespaced else {})
     body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": place, "spec": {}}
@@ -73,16 +68,19 @@ def review_request(hook: AdmissionWebhook, served: list[Resource], namespace: st
     }
 
 
-def _subjects(rules: list[Rule], served: list[Resource]) -> Iterator[tuple[Rule, Resource, str]]:
-    """What the rules cover: first among the served resources, then made up, as for a CRD that is optional."""
-    patterns = [(rule, *pattern.partition("/")[::2]) for rule in rules for pattern in rule.resources]
-    patterns.sort(key=lambda pattern: pattern[2] not in ("", "*"))
-    for rule, plural, subresource in patterns:
-        for resource in served:
-            if rule.covers(resource) and plural in ("*", resource.plural):
-                yield rule, resource, subresource.strip("*")
-    for rule, plural, subresource in patterns:
-        group, version = rule.api_groups[0].strip("*"), rule.api_versions[0].strip("*") or "v1"
-        plural = plural.strip("*") or "probes"
-        kind = plural.removesuffix("s").capitalize()
-        yield rule, Resource(group, version, plural, rule.scope != "Cluster", kind), subresource.strip("*")
+def _subject(rules: list[Rule], served: list[Resource]) -> tuple[Rule, Resource, str]:
+    """A resource that the rules cover, and its subresource. If none is served, one is made up."""
+    covered = [
+        (rule, resource, part) for rule in rules for resource in served for part in rule.subresources_of(resource)
+    ]
+    if not covered:
+        covered = [_made_up(rule, pattern) for rule in rules for pattern in rule.resources]
+    return min(covered, key=lambda subject: subject[2] != "")
+
+
+def _made_up(rule: Rule, pattern: str) -> tuple[Rule, Resource, str]:
+    plural, _, subresource = pattern.partition("/")
+    plural = plural.strip("*") or "probes"
+    group, version = rule.api_groups[0].strip("*"), rule.api_versions[0].strip("*") or "v1"
+    kind = plural.removesuffix("s").capitalize()
+    return rule, Resource(group, version, plural, rule.scope != "Cluster", kind), subresource.strip("*")

@@ -1,13 +1,11 @@
 """`any`: one of these checks is ready."""
 
-import asyncio
 from collections.abc import Iterator
 
-from sidecar import Broken, Check, Context, Install, NotReady, Permission, Unknown
-from sidecar.plugin.check import ConfiguredCheck
-from sidecar.plugin.results import Result, State
+from sidecar import Broken, Check, ConfiguredCheck, Context, Install, NotReady, Permission, Result, State, Unknown
 
-RETRY = 0.1
+# Characters in the default name, which lists the names of the checks.
+MAX_LABEL = 200
 
 
 class AnyCheck(Check, frozen=True):
@@ -18,48 +16,32 @@ class AnyCheck(Check, frozen=True):
             raise ValueError("it has no checks, so it could never be ready; add one")
 
     def label(self) -> str:
-        return ",".join(entry.name for entry in self.checks)[:200]
+        return ",".join(member.name for member in self.checks)[:MAX_LABEL]
 
     def default_timeout(self) -> float:
-        return 1 + max(entry.timeout for entry in self.checks)
+        """A fresh result may need an older probe of a member to end first."""
+        return 1 + 2 * max(member.timeout for member in self.checks)
 
     def permissions(self, install: Install) -> Iterator[Permission]:
-        for entry in self.checks:
-            yield from entry.check.permissions(install)
+        for member in self.checks:
+            yield from member.check.permissions(install)
 
     async def probe(self, context: Context) -> None:
-        results: dict[int, Result] = {}
-
-        async def pursue(index: int, entry: ConfiguredCheck) -> None:
-            # One that hangs must not keep the others from being asked again.
-            while True:
-                results[index] = await context.nested(entry).judge()
-                if results[index].state is State.READY or len(results) == len(self.checks):
-                    return
-                await asyncio.sleep(entry.interval or RETRY)
-
-        tasks = [asyncio.create_task(pursue(index, entry)) for index, entry in enumerate(self.checks)]
-        try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for task in tasks:
-                task.cancel()
-        passing = await context.remember("passing", None, _nobody)
-        if ready := {index for index, result in results.items() if result.state is State.READY}:
-            passing[:] = ready
+        results = await context.nested(self.checks, enough=_one_is_ready)
+        if _one_is_ready(results):
             return
-        unknown = {index for index, result in results.items() if result.state is State.UNKNOWN}
-        # Unknown would keep the gate open, which only the check that opened it may do.
-        lost = bool(passing) and unknown.isdisjoint(passing)
-        passing[:] = unknown.intersection(passing)
-        broken = unknown or any(result.broken for result in results.values())
-        raise (Unknown if unknown and not lost else Broken if broken else NotReady)(
-            "NoneReady",
-            "; ".join(f"{e.name}: {results[i].reason}: {results[i].cause}" for i, e in enumerate(self.checks)),
-            "; ".join(results[i].remedy for i in sorted(results) if results[i].remedy),
-            poll=any(result.poll for result in results.values()),
-        )
+        causes = [f"{c.name}: {result.reason}: {result.cause}" for c, result in zip(self.checks, results, strict=True)]
+        remedies = [result.remedy for result in results if result.remedy]
+        raise _error_type(results)("NoneReady", "; ".join(causes), "; ".join(remedies), poll=False)
 
 
-async def _nobody() -> list[int]:
-    return []
+def _one_is_ready(results: list[Result]) -> bool:
+    return any(result.state is State.READY for result in results)
+
+
+def _error_type(results: list[Result]) -> type[NotReady]:
+    unknown = [result for result in results if result.state is State.UNKNOWN]
+    # Unknown keeps an open gate open. That is right only if the member that is unknown had been ready.
+    if len(unknown) == len(results) or any(result.was_ready for result in unknown):
+        return Unknown
+    return Broken if unknown or any(result.broken for result in results) else NotReady

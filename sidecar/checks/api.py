@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from sidecar import Check, Context, Install, NotReady, Permission
-from sidecar.kube.resources import LIST_API_SERVERS
-from sidecar.plugin.fields import is_dns_name
+from sidecar import LIST_API_SERVERS, Check, Context, Install, NotReady, Permission, is_dns_name
 
 
 class ApiCheck(Check, frozen=True):
@@ -22,10 +20,9 @@ class ApiCheck(Check, frozen=True):
     async def probe(self, context: Context) -> None:
         name, _, version = self.resource.partition("/")
         plural, _, group = name.partition(".")
-        with context.api() as cluster:
-            found = await cluster.discovery.find(group, plural, version)
-            if not found:
-                similar = await cluster.discovery.similar(name)
-                remedy = f"did you mean {similar}?" if similar else "install what provides it"
-                raise NotReady("KindNotServed", f"{self.resource} is not in discovery", remedy)
-            await context.remember("everywhere", found, lambda: cluster.await_discovery([found]))
+        found = await context.find_resource(group, plural, version)
+        if not found:
+            similar = await context.similar_resource(name)
+            remedy = f"did you mean {similar}?" if similar else "install what provides it"
+            raise NotReady("KindNotServed", f"{self.resource} is not in discovery", remedy)
+        await context.require_discovery([found])

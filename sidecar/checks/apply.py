@@ -3,18 +3,30 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import partial
 from time import monotonic
 from typing import Any, Literal
 
-from sidecar import Broken, Check, Context, Install, NotReady, Permission, Resource, Unknown
-from sidecar.base import manifests
-from sidecar.base.errors import UsageError
-from sidecar.base.files import read_bytes
-from sidecar.base.network import all_of
-from sidecar.checks.dry_run import request as dryrun
+from sidecar import (
+    LIST_API_SERVERS,
+    Broken,
+    Check,
+    Context,
+    Install,
+    NotReady,
+    Permission,
+    Pod,
+    Resource,
+    Unknown,
+    UsageError,
+    all_of,
+    objects_in,
+    objects_in_file,
+    spelling_of,
+)
+from sidecar.checks.dry_run import request as dry_run
+from sidecar.checks.objects import PROBE_NAME
 from sidecar.checks.webhooks import route
-from sidecar.kube.resources import LIST_API_SERVERS, PROBE_NAME, spelling_of
 
 EARLY_ROUTE = (
     "set publishNotReadyAddresses on that Service (`readygate inject --early-route`), "
@@ -43,14 +55,14 @@ class ApplyCheck(Check, frozen=True):
 
     def objects(self) -> list[dict[str, Any]]:
         if self.object is not None:
-            return list(manifests.objects_in(self.object))
-        return _parse(read_bytes(self.file, manifests.MAX_BYTES), self.file)
+            return list(objects_in(self.object))
+        return objects_in_file(self.file)
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         yield LIST_API_SERVERS
         for manifest in self.objects():
             resource = install.resource(spelling_of(manifest))
-            yield dryrun.permission(resource, self._prepared(manifest, resource, install.namespace))
+            yield dry_run.permission(resource, self._prepared(manifest, resource, install.namespace))
 
     async def probe(self, context: Context) -> None:
         try:
@@ -61,13 +73,10 @@ class ApplyCheck(Check, frozen=True):
 
     async def _probe_one(self, context: Context, manifest: dict[str, Any]) -> None:
         resource = await context.discover(spelling_of(manifest))
-        with context.api() as cluster:
-            body = self._prepared(manifest, resource, await cluster.client.namespace())
-            await context.remember(resource.path(), None, partial(cluster.await_discovery, [resource]))
-        try_on = partial(self._try, context, resource, body)
-        await try_on(None)
-        with context.api():
-            await context.remember(repr(body), None, partial(cluster.servers.ask_each, try_on))
+        body = self._prepared(manifest, resource, await context.namespace())
+        await self._try(context, resource, body, None)
+        await context.require_discovery([resource])
+        await context.on_each_api_server(partial(self._try, context, resource, body))
 
     def _prepared(self, manifest: dict[str, Any], resource: Resource, namespace: str) -> dict[str, Any]:
         given = manifest.get("metadata") or {}
@@ -79,36 +88,26 @@ class ApplyCheck(Check, frozen=True):
         return manifest | {"metadata": metadata}
 
     async def _try(self, context: Context, resource: Resource, body: dict[str, Any], server: str | None) -> None:
-        with context.api() as cluster:
-            in_pod = cluster.access.in_pod
-        refusal = await dryrun.apply(context, resource, body, server)
+        refusal = await dry_run.apply(context, resource, body, server)
         if self.expect == "denied":
             if not refusal:
                 cause = f"the {resource.kind} was accepted, so the webhook that should deny it is not being called"
                 remedy = f"if only this pod serves that webhook, it cannot be until the pod is Ready: {EARLY_ROUTE}"
-                refusal = NotReady("NotDenied", cause, remedy if in_pod else "")
-            elif refusal.reason == "Denied":
+                refusal = NotReady("NotDenied", cause, remedy if context.pod else "")
+            elif isinstance(refusal, dry_run.Denied):
                 if self.message in refusal.cause:
                     return
                 refusal = NotReady("WrongDenial", f"denied, but not with {self.message!r}: {refusal.cause}")
         if not refusal:
             return
-        if in_pod and refusal.reason in dryrun.UNREACHED:
-            refusal = await _explain_unreached(context, refusal)
+        if context.pod and isinstance(refusal, dry_run.WebhookNotReached):
+            refusal = await _explain_unreached(context, context.pod, refusal)
         if (resource.group, resource.plural) == ("", "secrets"):  # The server may quote its values.
             refusal.cause = "the dry run of a Secret did not go as expected"
         raise refusal
 
 
-@lru_cache(maxsize=8)
-def _parse(data: bytes, source: str) -> list[dict[str, Any]]:
-    objects = manifests.all_objects(manifests.split(data, source))
-    if not objects:
-        raise UsageError(f"{source}: there is no object in it")
-    return objects
-
-
-async def _explain_unreached(context: Context, refusal: NotReady) -> NotReady:
+async def _explain_unreached(context: Context, pod: Pod, refusal: NotReady) -> NotReady:
     """Says so if the webhook waits for this pod to be Ready, while this pod waits for the webhook."""
     called = re.search(r"https://([-a-z0-9]+\.[-a-z0-9]+)\.svc\b", refusal.cause)
     if not called:
@@ -116,7 +115,7 @@ async def _explain_unreached(context: Context, refusal: NotReady) -> NotReady:
 
     async def look() -> set[str] | None:
         with suppress(Unknown):
-            return await route.awaiting_this_pod(context)
+            return await route.awaiting_this_pod(context, pod)
         return None
 
     awaiting = await context.remember("awaiting this pod", monotonic() // 3, look)

@@ -2,15 +2,32 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import NamedTuple
 
-import msgspec
-
-from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource, Unknown
-from sidecar.checks.objects import Crd, CrdVersion, CrdVersionWithSchema, CrdWithSchemas
+from sidecar import (
+    LIST_API_SERVERS,
+    Check,
+    Context,
+    Forbidden,
+    Install,
+    NotReady,
+    Permission,
+    Port,
+    Resource,
+    is_dns_name,
+)
+from sidecar.checks.crd_schema import declares, schema_of
+from sidecar.checks.objects import CRDS, ConversionWebhook, Crd
 from sidecar.checks.webhooks import route
-from sidecar.kube.resources import CRDS, LIST_API_SERVERS
-from sidecar.plugin.fields import is_dns_name
+
+
+class _Summary(NamedTuple):
+    """All that is kept of a CRD."""
+
+    revision: tuple[str, int]
+    problem: NotReady | None
+    served: list[Resource]
+    conversion_webhook: ConversionWebhook | None
 
 
 class CrdCheck(Check, frozen=True):
@@ -40,76 +57,56 @@ class CrdCheck(Check, frozen=True):
 
     async def probe(self, context: Context) -> None:
         crd = await self._read(context)
-        served = self._served(crd)
-        revision = (crd.metadata.uid, crd.metadata.generation)
-        await context.remember("usable", revision, lambda: self._require_usable(context, served))
-        if self.conversion and crd.spec.conversion and (declared := crd.spec.conversion.webhook):
-            from sidecar.checks.webhooks import call as webhook
+        if crd.problem:
+            raise crd.problem.copy()
+        await context.remember("in discovery", crd.revision, lambda: context.require_discovery(crd.served))
+        if self.conversion and (declared := crd.conversion_webhook):
+            from sidecar.checks.webhooks import call
 
-            # No objects: a made-up one may be refused by a converter that works.
-            request = {"desiredAPIVersion": self._resource(served[-1]).api_version, "objects": []}
-            review = webhook.Review(webhook.CONVERSION, declared.conversion_review_versions, request)
-            async with webhook.caller(context, self.port) as caller:
+            # It holds no objects, because a converter that works may refuse an object that was made up.
+            request = {"desiredAPIVersion": crd.served[-1].api_version, "objects": []}
+            review = call.Review(call.CONVERSION, declared.conversion_review_versions, request)
+            async with call.caller(context, self.port) as caller:
                 await caller.call("its conversion webhook", declared.client_config, review)
-        with context.api(polls=False) as cluster:
-            await cluster.confirm_served(self._resource(served[-1]))
 
-    async def _read(self, context: Context) -> Crd:
+    async def _read(self, context: Context) -> _Summary:
         try:
-            if crd := await context.get(CRDS, self.name, into=CrdWithSchemas if self.fields else Crd):
+            if crd := await context.get(CRDS, self.name, into=Crd, keep=self._summarize):
                 return crd
             remedy = "install it, or see the operator's log for why it has not"
-            refusal = NotReady("CrdNotFound", f"there is no CRD {self.name}", remedy, poll=False)
-        except Unknown as error:
-            if error.reason != "Forbidden":
-                raise
-            refusal = error
-        with context.api(polls=False) as cluster:
-            if similar := await cluster.discovery.similar(self.name):
-                refusal.remedy = f"did you mean {similar}? If not, {refusal.remedy}"
-        raise refusal
+            error = NotReady("CrdNotFound", f"there is no CRD {self.name}", remedy, poll=False)
+        except Forbidden as forbidden:
+            error = forbidden
+        if similar := await context.similar_resource(self.name):
+            error.remedy = f"did you mean {similar}? If not, {error.remedy}"
+        raise error
 
-    def _served(self, crd: Crd) -> list[CrdVersion]:
+    def _summarize(self, crd: Crd) -> _Summary:
+        revision = (crd.metadata.uid, crd.metadata.generation)
+        served = [crd.resource(version.name) for version in crd.served_versions]
+        return _Summary(revision, self._status_problem(crd) or self._spec_problem(crd), served, crd.conversion_webhook)
+
+    def _status_problem(self, crd: Crd) -> NotReady | None:
         if crd.metadata.deletion_timestamp:
             remedy = "if this lasts, look for its objects whose finalizers are stuck"
-            raise NotReady("CrdTerminating", "it is being deleted", remedy, poll=False)
+            return NotReady("CrdTerminating", "it is being deleted", remedy, poll=False)
         conditions = (crd.status and crd.status.conditions) or []
         if not any((c.type, c.status) == ("Established", "True") for c in conditions):
             problems = [c.message for c in conditions if c.status == "False"]
-            raise NotReady("NotEstablished", "; ".join(["it is not Established", *problems]), poll=False)
-        served = [version for version in crd.spec.versions if version.served]
+            return NotReady("NotEstablished", "; ".join(["it is not Established", *problems]), poll=False)
+        return None
+
+    def _spec_problem(self, crd: Crd) -> NotReady | None:
+        served, remedy = crd.served_versions, "apply this release's CRD"
         missing = set(self.versions) - {version.name for version in served}
         if missing or not served:
             cause = f"it does not serve {', '.join(sorted(missing)) or 'any version'}"
-            raise NotReady("VersionNotServed", cause, "apply this release's CRD", poll=False)
-        return served
-
-    async def _require_usable(self, context: Context, served: list[CrdVersion]) -> None:
-        if self.fields:
-            self._require_fields(served)
-        with context.api() as cluster:
-            await cluster.await_discovery([self._resource(version) for version in served])
-
-    def _require_fields(self, served: list[CrdVersion]) -> None:
-        """In each of the listed versions or, with none listed, in the one that is stored."""
+            return NotReady("VersionNotServed", cause, remedy, poll=False)
+        # The fields must be in each of the listed versions. With none listed, they must be in the stored version.
         chosen = [v for v in served if v.name in self.versions] or [v for v in served if v.storage] or served
-        for version in chosen:
-            assert isinstance(version, CrdVersionWithSchema)
-            schema = msgspec.json.decode(version.schema).get("openAPIV3Schema", {})
-            if missing := [field for field in self.fields if not _declares(schema, field)]:
-                cause = f"the schema of {version.name} has no {', '.join(missing)}"
-                raise NotReady("FieldMissing", cause, "apply this release's CRD", poll=False)
-
-    def _resource(self, version: CrdVersion) -> Resource:
-        plural, _, group = self.name.partition(".")
-        return Resource(group, version.name, plural)
-
-
-def _declares(schema: Any, field: str) -> bool:
-    for key in field.split("."):
-        while "items" in schema:
-            schema = schema["items"]
-        schema = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
-        if not isinstance(schema, dict):
-            return False
-    return True
+        for version in chosen if self.fields else ():
+            schema = schema_of(version)
+            if absent := [field for field in self.fields if not declares(schema, field)]:
+                cause = f"the schema of {version.name} has no {', '.join(absent)}"
+                return NotReady("FieldMissing", cause, remedy, poll=False)
+        return None

@@ -2,9 +2,7 @@
 
 import socket
 
-from sidecar import Check, Context
-from sidecar.base.network import dial_failure
-from sidecar.plugin.fields import check_host
+from sidecar import Check, Context, check_host, dial_failure
 
 
 class DnsCheck(Check, frozen=True):

@@ -75,13 +75,5 @@ class _Process(asyncio.SubprocessProtocol):
 
     def end(self) -> None:
         self.kill_group()
-        self.exited.add_done_callback(lambda _: self._reap())
-
-    def _reap(self) -> None:
-        """As a container's first process we inherit the killed children, which would stay as zombies."""
-        assert self._transport
-        self._transport.close()
-        with suppress(ChildProcessError):
-            while os.waitpid(-self._transport.get_pid(), os.WNOHANG)[0]:
-                pass
-            self._loop.call_later(0.05, self._reap)
+        if transport := self._transport:
+            self.exited.add_done_callback(lambda _: transport.close())

@@ -6,8 +6,7 @@ from grpclib.client import Channel, UnaryUnaryMethod
 from grpclib.config import Configuration
 from grpclib.exceptions import ProtocolError, StreamTerminatedError
 
-from sidecar import Address, Broken, Check, Context, NotReady, Tls
-from sidecar.base.network import dial_failure
+from sidecar import Address, Broken, Check, Context, NotReady, Tls, dial_failure
 from sidecar.checks.headers import Headers, check_headers, read_headers
 
 _SERVING, _NOT_SERVING, _SERVICE_UNKNOWN = 1, 2, 3

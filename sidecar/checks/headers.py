@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-from sidecar.plugin.check import Fields
-from sidecar.plugin.results import Broken
+from sidecar import Broken, Fields
 
 
 class FromFile(Fields, frozen=True):

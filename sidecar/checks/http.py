@@ -7,11 +7,8 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from sidecar import Broken, Check, Context, NotReady, Tls
-from sidecar.base.network import dial_failure, read_up_to
-from sidecar.base.version import __version__
+from sidecar import USER_AGENT, Broken, Check, Context, NotReady, Tls, check_host, dial_failure, read_up_to
 from sidecar.checks.headers import Headers, check_headers, read_headers
-from sidecar.plugin.fields import check_host, check_pattern
 
 MAX_BODY = 1 << 20  # `body` is looked for in this much.
 MAX_REDIRECTS = 10
@@ -41,22 +38,25 @@ class HttpCheck(Check, frozen=True):
             raise ValueError(f"{self.method!r} is not an HTTP method")
         if url.user and "authorization" in map(str.lower, self.headers):
             raise ValueError("give either a user in `url` or an Authorization header")
-        check_pattern(self.body)
+        try:
+            re.compile(self.body)
+        except (re.error, OverflowError) as error:
+            raise ValueError(f"{self.body!r} is not a regular expression: {error}") from None
         check_headers(self.headers, _TOKEN)
 
     def label(self) -> str:
         return _public(URL(self.url))
 
     async def probe(self, context: Context) -> None:
-        status, body = await self._fetch(context)
+        status, body = await self._fetch()
         if status not in (self.status or range(200, 400)):
             raise NotReady("BadStatus", f"{self.label()} answered {status}")
         if not re.search(self.body, body.decode(errors="replace")):
             raise NotReady("BodyMismatch", f"the answer of {self.label()} does not match `body`")
 
-    async def _fetch(self, context: Context) -> tuple[int, bytes]:
+    async def _fetch(self) -> tuple[int, bytes | bytearray]:
         url, tls = URL(self.url), self.tls or Tls()
-        headers = {"User-Agent": f"readygate/{__version__}"} | read_headers(self.headers)
+        headers = {"User-Agent": USER_AGENT} | read_headers(self.headers)
         async with aiohttp.ClientSession(headers=headers) as session:
             for _ in range(MAX_REDIRECTS):
                 secure = url.scheme == "https"

@@ -1,10 +1,21 @@
-"""The fields that we read of Kubernetes objects. Decoding only these makes a 1 MB CRD cheap."""
+"""The fields that readygate reads of Kubernetes objects, in a cluster or in manifests."""
 
-from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
-from sidecar.kube.resources import Resource
+from sidecar import Resource
+
+CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", False, "CustomResourceDefinition")
+WEBHOOK_CONFIGURATIONS = tuple(
+    Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", False, kind)
+    for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
+)
+PODS = Resource("", "v1", "pods")
+SERVICES = Resource("", "v1", "services")
+ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices")
+
+PROBE_NAME = "readygate-probe"  # The name of the object in every dry run.
 
 
 class Object(msgspec.Struct, rename="camel"):
@@ -13,10 +24,15 @@ class Object(msgspec.Struct, rename="camel"):
 
 class Metadata(Object):
     name: str = ""
+    namespace: str = ""
     uid: str = ""
     generation: int = 0
     deletion_timestamp: str | None = None
-    labels: dict[str, str] = {}
+    labels: dict[str, Any] = {}
+
+
+class WithMetadata(Object):
+    metadata: Metadata
 
 
 class Condition(Object):
@@ -44,7 +60,6 @@ class ConversionWebhook(Object):
 
 
 class Conversion(Object):
-    strategy: str = "None"
     webhook: ConversionWebhook | None = None
 
 
@@ -52,10 +67,21 @@ class CrdVersion(Object):
     name: str
     served: bool = False
     storage: bool = False
+    schema: msgspec.Raw = msgspec.Raw(b"{}")  # It can be a megabyte, so it is decoded only if it is needed.
+
+
+class CrdNames(Object):
+    plural: str
+    kind: str
+    singular: str = ""
+    short_names: list[str] = []
 
 
 class CrdSpec(Object):
-    versions: Sequence[CrdVersion]
+    group: str
+    names: CrdNames
+    versions: list[CrdVersion]
+    scope: str = "Namespaced"
     conversion: Conversion | None = None
 
 
@@ -63,22 +89,22 @@ class CrdStatus(Object):
     conditions: list[Condition] | None = None
 
 
-class Crd(Object):
-    metadata: Metadata
+class Crd(WithMetadata):
     spec: CrdSpec
     status: CrdStatus | None = None
 
+    @property
+    def served_versions(self) -> list[CrdVersion]:
+        return [version for version in self.spec.versions if version.served]
 
-class CrdVersionWithSchema(CrdVersion):
-    schema: msgspec.Raw = msgspec.Raw(b"{}")
+    @property
+    def conversion_webhook(self) -> ConversionWebhook | None:
+        return self.spec.conversion.webhook if self.spec.conversion else None
 
-
-class CrdSpecWithSchemas(CrdSpec):
-    versions: Sequence[CrdVersionWithSchema]
-
-
-class CrdWithSchemas(Crd):
-    spec: CrdSpecWithSchemas
+    def resource(self, version: str = "") -> Resource:
+        names = self.spec.names
+        aliases = (names.singular, *names.short_names)
+        return Resource(self.spec.group, version, names.plural, self.spec.scope == "Namespaced", names.kind, aliases)
 
 
 class Rule(Object):
@@ -88,13 +114,22 @@ class Rule(Object):
     operations: list[str] = []
     scope: str = "*"
 
-    def covers(self, resource: Resource) -> bool:
-        """Whether the resource is in the rule's groups, versions and scope."""
-        return (
-            not {"*", resource.group}.isdisjoint(self.api_groups)
-            and not {"*", resource.version}.isdisjoint(self.api_versions)
-            and self.scope in ("*", "Namespaced" if resource.namespaced else "Cluster")
-        )
+    def subresources_of(self, resource: Resource) -> list[str]:
+        """The parts of the resource that the rule covers, with "" for the resource itself.
+
+        A resource with no version stands for all of its versions.
+        """
+        if (
+            {"*", resource.group}.isdisjoint(self.api_groups)
+            or (resource.version and {"*", resource.version}.isdisjoint(self.api_versions))
+            or self.scope not in ("*", "Namespaced" if resource.namespaced else "Cluster")
+        ):
+            return []
+        patterns = (pattern.partition("/") for pattern in self.resources)
+        return [subresource.strip("*") for plural, _, subresource in patterns if plural in ("*", resource.plural)]
+
+    def covers_create(self, resource: Resource) -> bool:
+        return "" in self.subresources_of(resource) and not {"*", "CREATE"}.isdisjoint(self.operations)
 
 
 class AdmissionWebhook(Object):
@@ -102,28 +137,38 @@ class AdmissionWebhook(Object):
     client_config: ClientConfig
     admission_review_versions: list[str] = []
     rules: list[Rule] | None = None
+    failure_policy: str = "Fail"
+    namespace_selector: dict[str, Any] = {}
+    object_selector: dict[str, Any] = {}
+    match_conditions: list[Any] = []
 
 
-class WebhookConfiguration(Object):
-    metadata: Metadata
-    webhooks: list[AdmissionWebhook] | None = None
+class WebhookConfiguration(WithMetadata):
+    webhooks: list[AdmissionWebhook] = []
 
 
-class NamedPort(Object):
+class ServicePort(Object):
     port: int = 0
     name: str = ""
+    target_port: int | str = 0
     protocol: str = "TCP"
 
 
 class ServiceSpec(Object):
-    ports: list[NamedPort] = []
-    selector: dict[str, str] = {}
+    ports: list[ServicePort] = []
+    selector: dict[str, Any] = {}
     external_name: str = ""
     publish_not_ready_addresses: bool = False
 
+    def selects(self, labels: dict[str, Any]) -> bool:
+        return bool(self.selector) and all(labels.get(key) == value for key, value in self.selector.items())
 
-class Service(Object):
-    spec: ServiceSpec
+    def tcp_port(self, number: int) -> ServicePort | None:
+        return next((port for port in self.ports if (port.port, port.protocol) == (number, "TCP")), None)
+
+
+class Service(WithMetadata):
+    spec: ServiceSpec = msgspec.field(default_factory=ServiceSpec)
 
 
 class EndpointConditions(Object):
@@ -140,11 +185,6 @@ class Endpoint(Object):
         return not self.conditions or self.conditions.ready is not False
 
 
-class EndpointSlice(Object):
-    metadata: Metadata
+class EndpointSlice(WithMetadata):
     endpoints: list[Endpoint] | None = None
-    ports: list[NamedPort] | None = None
-
-
-class Labelled(Object):
-    metadata: Metadata
+    ports: list[ServicePort] | None = None

@@ -2,8 +2,7 @@
 
 import asyncio
 
-from sidecar import Address, Check, Context
-from sidecar.base.network import dial_failure
+from sidecar import Address, Check, Context, dial_failure
 
 
 class TcpCheck(Check, frozen=True):

@@ -1,21 +1,21 @@
+"""`readygate check`."""
+
 import json
 from argparse import Namespace
+from functools import partial
 
-from sidecar.base import process
-from sidecar.cli import oneshot
+from sidecar.cli.oneshot import run_checks
 from sidecar.cli.progress import table
-from sidecar.engine.engine import Runner
+from sidecar.engine.engine import Engine
 
 
 def run(arguments: Namespace) -> int:
-    return process.run_loop(_check(oneshot.runner_for(arguments), arguments.output))
+    return run_checks(arguments, partial(_check, arguments.output))
 
 
-async def _check(runner: Runner, output: str) -> int:
-    async with oneshot.running(runner):
-        await runner.first_round()
-        results = dict(runner.gate.results)
-        ready = not runner.gate.waiting()
+async def _check(output: str, engine: Engine) -> int:
+    await engine.first_results()
+    results, ready = engine.gate.results, not engine.gate.waiting()
     if output == "json":
         checks = [{"name": name, **result.fields()} for name, result in results.items()]
         print(json.dumps({"ready": ready, "checks": checks}, indent=2))

@@ -1,9 +1,11 @@
+"""`readygate inject`."""
+
 import sys
 from argparse import Namespace
 
 from sidecar.base import manifests
 from sidecar.base.errors import UsageError
-from sidecar.config import loading as config
+from sidecar.config import loading
 from sidecar.inject import Options, inject
 
 
@@ -17,9 +19,9 @@ def run(arguments: Namespace) -> int:
         arguments.deployment or "",
         arguments.namespace or "",
         arguments.early_route,
-        crds=config.crd_entries(arguments.crd, "--crd") if arguments.crd else None,
+        crds=loading.crd_checks(arguments.crd, "--crd") if arguments.crd else None,
         samples=manifests.read_objects(arguments.sample) if arguments.sample else None,
-        config=config.parse(config.read_file(arguments.config), arguments.config) if arguments.config else None,
+        config=loading.parse_file(arguments.config) if arguments.config else None,
     )
     try:
         text, notes = inject(manifests.read(arguments.paths or ["-"]), options)

@@ -1,24 +1,19 @@
-"""Arguments and exit codes. Each command imports only what it needs."""
+"""Runs a command, and turns its errors into exit codes. Each command imports only what it needs."""
 
-import argparse
 import gc
 import io
-import os
 import sys
-from importlib import import_module
-from typing import NoReturn
 
 from sidecar.base.errors import UsageError
-from sidecar.base.version import __version__
+from sidecar.base.process import exit_now
 
 
-def main() -> NoReturn:
-    gc.disable()  # Until the imports are done: they make much, and little of it is garbage.
+def main() -> None:
+    gc.disable()  # Until the imports are done. They make many objects, and few of those are garbage.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    arguments = _parser().parse_args()
     try:
-        code = import_module(f"sidecar.cli.{arguments.command}").run(arguments)
+        code = _run_command()
         sys.stdout.flush()
     except UsageError as error:
         print(f"readygate: {error}", file=sys.stderr)
@@ -26,64 +21,19 @@ def main() -> NoReturn:
     except KeyboardInterrupt:
         code = 130
     except BrokenPipeError:
-        os._exit(141)
-    gc.freeze()  # Spares the collection on the way out.
-    sys.exit(code)
+        code = 141
+    exit_now(code)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="readygate",
-        description="Keeps a Kubernetes operator unready until its CRDs and webhooks work.",
-        epilog="exit codes: 0 ready or done, 1 not ready, 2 bad usage or configuration, 124 timed out",
-    )
-    parser.add_argument("--version", action="version", version=f"readygate {__version__}")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+def _run_command() -> int:
+    if sys.argv[1:] == ["serve"]:  # As in the image. The parser would add a fifth to the memory at rest.
+        from sidecar.cli.serve import serve
 
-    def command(name: str, job: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.")
+        return serve()
+    from importlib import import_module
 
-    serve = command("serve", "run the sidecar")
-    wait = command("wait", "wait until the checks pass")
-    check = command("check", "run the checks once, and print their causes")
-    for each in (wait, check):
-        each.add_argument("crds", nargs="*", metavar="CRD", help="a CRD's name")
-        _repeated(each, "-f", "--filename", metavar="MANIFESTS", help="the CRDs and workloads in these manifests")
-        _repeated(each, "--apply", metavar="FILE", help="objects that the API server must accept")
-        each.add_argument("--keep-name", action="store_true", help="dry-run --apply's objects under their own names")
-        each.add_argument("-n", "--namespace", help="for objects that name none")
-    for each in (serve, wait, check):
-        each.add_argument("--config", action=_Once, metavar="FILE", help="a configuration file")
-        each.add_argument("--kubeconfig", metavar="FILE")
-        each.add_argument("--context", metavar="NAME")
-    wait.add_argument("--timeout", default="5m", metavar="DURATION", help="default: 5m")
-    check.add_argument("-o", "--output", choices=["table", "json"], default="table")
+    from sidecar.cli.arguments import build_parser
 
-    command("validate", "check a configuration offline").add_argument("file", nargs="?", metavar="FILE")
-    command("schema", "print the configuration's JSON Schema")
-
-    inject = command("inject", "add the gate to an operator's manifests")
-    inject.add_argument("paths", nargs="*", metavar="FILE", help="files or folders; default: standard input")
-    inject.add_argument("--image", required=True, help="the readygate image that you built")
-    inject.add_argument("--deployment", metavar="NAME", help="the workload to gate, where there are several")
-    _repeated(inject, "--crd", metavar="NAME", help="a CRD that the operator installs itself")
-    inject.add_argument("--config", action=_Once, metavar="FILE", help="more checks")
-    _repeated(inject, "--sample", metavar="FILE", help="objects that the API server must accept")
-    inject.add_argument("--early-route", action="store_true", help="route to the webhook before it is Ready")
-    inject.add_argument("-n", "--namespace", help="the operator's namespace")
-    return parser
-
-
-class _Once(argparse.Action):
-    """A second value would silently take the place of the first."""
-
-    def __call__(
-        self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: object, _: object = None
-    ) -> None:
-        if getattr(given, self.dest):
-            parser.error(f"--{self.dest} may be given only once")
-        setattr(given, self.dest, value)
-
-
-def _repeated(parser: argparse.ArgumentParser, *flags: str, metavar: str, help: str) -> None:
-    parser.add_argument(*flags, action="append", default=[], metavar=metavar, help=f"{help}; may be repeated")
+    arguments = build_parser().parse_args()
+    code: int = import_module(f"sidecar.cli.{arguments.command}").run(arguments)
+    return code

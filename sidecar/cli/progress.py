@@ -6,8 +6,9 @@ import sys
 from time import monotonic
 
 from sidecar.engine.gate import Gate
-from sidecar.plugin.results import Result
+from sidecar.plugin.results import NOT_CHECKED, Result
 
+# Seconds between two redraws on a terminal.
 REDRAW = 0.1
 
 
@@ -38,7 +39,7 @@ class Progress:
         self._height = 0
         self._timer = asyncio.get_running_loop().call_later(REDRAW, self._draw) if sys.stdout.isatty() else None
 
-    def check_changed(self, name: str, before: Result, result: Result) -> None:
+    def check_changed(self, name: str, result: Result) -> None:
         if not self._timer:
             print(_line(name, result), flush=True)
 
@@ -53,7 +54,7 @@ class Progress:
         if is_open:
             print(f"ready after {took}: {len(self._gate.results)} of {len(self._gate.results)} checks")
         else:
-            waiting = self._gate.waiting() or self._gate.results
+            waiting = self._gate.waiting() or dict.fromkeys(sorted(self._gate.to_confirm), NOT_CHECKED)
             print(f"readygate: timed out after {took}, still waiting for:\n{table(waiting)}", file=sys.stderr)
 
     def _draw(self) -> None:

@@ -1,3 +1,5 @@
+"""`readygate schema`."""
+
 import json
 from argparse import Namespace
 

@@ -1,14 +1,17 @@
+"""`readygate validate`."""
+
 from argparse import Namespace
 
-from sidecar.config import loading as config
-from sidecar.serve import listen, settings
+from sidecar.config import loading
+from sidecar.serve import listen
+from sidecar.serve.settings import Settings
 
 
 def run(arguments: Namespace) -> int:
-    settings.load()
+    Settings()
     listen.address()
-    entries = config.load(config.find_file(arguments.file))
-    print(f"valid: {len(entries)} check{'s' * (len(entries) != 1)}")
-    for entry in entries:
-        print(f"  {entry.name}")
+    checks = loading.load(loading.find_file(arguments.file))
+    print(f"valid: {len(checks)} check{'s' * (len(checks) != 1)}")
+    for check in checks:
+        print(f"  {check.name}")
     return 0

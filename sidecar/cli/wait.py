@@ -1,14 +1,15 @@
+"""`readygate wait`."""
+
 import asyncio
 import signal
-import sys
 from argparse import Namespace
+from functools import partial
 
-from sidecar.base import process
+from sidecar.base.duration import Duration
 from sidecar.base.errors import UsageError
-from sidecar.cli import oneshot
+from sidecar.cli.oneshot import run_checks
 from sidecar.cli.progress import Progress
-from sidecar.engine.engine import Runner
-from sidecar.plugin.fields import Duration
+from sidecar.engine.engine import Engine
 
 
 def run(arguments: Namespace) -> int:
@@ -16,14 +17,17 @@ def run(arguments: Namespace) -> int:
         timeout = Duration.parse(arguments.timeout)
     except ValueError as error:
         raise UsageError(f"--timeout: {error}") from None
-    return process.run_loop(_wait(oneshot.runner_for(arguments), timeout))
+    return run_checks(arguments, partial(_wait, timeout))
 
 
-async def _wait(runner: Runner, timeout: float) -> int:
-    progress = Progress(runner.gate)
-    runner.observers.append(progress)
-    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, sys.exit, 143)  # In a Job we are process 1.
-    async with oneshot.running(runner):
-        is_open = await runner.ask(timeout)
-    progress.finish(is_open)
-    return 0 if is_open else 124
+async def _wait(timeout: float, engine: Engine) -> int:
+    progress = Progress(engine.gate)
+    engine.observers.append(progress)
+    asking = asyncio.create_task(engine.ask(timeout))
+    # In a Job this is the container's first process, which ignores a signal that it has no handler for.
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asking.cancel)
+    await asyncio.wait([asking])
+    if asking.cancelled():
+        return 128 + signal.SIGTERM
+    progress.finish(asking.result())
+    return 0 if asking.result() else 124

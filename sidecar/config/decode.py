@@ -10,12 +10,13 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from sidecar.base.errors import choose_from
+from sidecar.base.addresses import Address
+from sidecar.base.duration import Duration
+from sidecar.base.errors import choose_from, describe
 from sidecar.base.yamltree import Node, YamlError
 from sidecar.config import kinds
-from sidecar.plugin.check import ConfiguredCheck, Fields
-from sidecar.plugin.fields import Address, Duration
-from sidecar.plugin.results import describe
+from sidecar.plugin.check import ConfiguredCheck
+from sidecar.plugin.fields import Fields
 
 MIN_DURATION = 0.001
 MAX_NAME = 512

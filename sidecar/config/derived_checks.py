@@ -1,67 +1,59 @@
-"""The check that a CRD or webhook configuration in an operator's manifests calls for."""
+"""The checks that the objects in an operator's manifests call for."""
 
 from typing import Any, TypeVar
 
 import msgspec
 
-from sidecar.base.manifests import Manifest
+from sidecar.base.manifests import Manifest, group_of, name_of, namespace_of
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.checks.objects import Object
-from sidecar.kube.resources import CRDS, WEBHOOK_CONFIGURATIONS, Resource
+from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, Crd
+from sidecar.checks.resource import ResourceCheck
+from sidecar.kube.resources import Resource
 from sidecar.plugin.check import ConfiguredCheck
 
 T = TypeVar("T")
 
-_UNREAD = ("schema", "caBundle")  # One is large, and the other is often a placeholder.
-
-
-class _Version(Object):
-    name: str
-    served: bool = False
-
-
-class _Spec(Object):
-    versions: list[_Version]
-
-
-class _Crd(Object):
-    spec: _Spec
+_WORKLOADS = {"apps": ("Deployment", "StatefulSet", "DaemonSet"), "apiregistration.k8s.io": ("APIService",)}
 
 
 def is_a(manifest: Manifest, resource: Resource) -> bool:
-    return (manifest["apiVersion"].rpartition("/")[0], manifest["kind"]) == (resource.group, resource.kind)
-
-
-def name_of(manifest: Manifest) -> str:
-    return str((manifest.get("metadata") or {}).get("name") or "")
-
-
-def annotation(manifest: Manifest, key: str) -> str:
-    annotations = (manifest.get("metadata") or {}).get("annotations")
-    return str(annotations.get(key) or "") if isinstance(annotations, dict) else ""
+    return (group_of(manifest), manifest["kind"]) == (resource.group, resource.kind)
 
 
 def view(manifest: Manifest, into: type[T]) -> T:
-    """The fields of it that `into` names, with a clear error where they have the wrong shape."""
+    """The fields that `into` names. Raises ValueError if they have the wrong shape."""
     try:
-        return msgspec.convert(_without_nulls(manifest), into)
+        return msgspec.json.decode(msgspec.json.encode(_as_stored(manifest)), type=into)
     except msgspec.ValidationError as error:
         raise ValueError(f"{manifest['kind']} {name_of(manifest)}: {error}") from None
 
 
-def _without_nulls(data: Any) -> Any:
-    """To Kubernetes, null is the same as absent."""
+def _as_stored(data: Any) -> Any:
+    """Drops nulls, which mean the same as absent fields, and caBundles, which are often placeholders."""
     if isinstance(data, dict):
-        return {key: _without_nulls(item) for key, item in data.items() if item is not None and key not in _UNREAD}
-    return [_without_nulls(item) for item in data] if isinstance(data, list) else data
+        return {
+            key: item if key == "schema" else _as_stored(item)  # A schema is large, and is decoded apart.
+            for key, item in data.items()
+            if item is not None and key != "caBundle"
+        }
+    return [_as_stored(item) for item in data] if isinstance(data, list) else data
 
 
 def derived_check(manifest: Manifest) -> ConfiguredCheck | None:
+    """The check for a CRD or a webhook configuration."""
     if is_a(manifest, CRDS):
-        # Naming the versions keeps last release's CRD from passing.
-        served = tuple(version.name for version in view(manifest, _Crd).spec.versions if version.served)
+        # Naming the versions keeps the CRD of the last release from passing.
+        served = tuple(version.name for version in view(manifest, Crd).served_versions)
         return ConfiguredCheck("crd", CrdCheck(name_of(manifest), served)) if served else None
     if any(is_a(manifest, resource) for resource in WEBHOOK_CONFIGURATIONS):
         return ConfiguredCheck("admission", AdmissionCheck(name_of(manifest)))
     return None
+
+
+def workload_check(manifest: Manifest) -> ConfiguredCheck | None:
+    group, kind, name, namespace = group_of(manifest), manifest["kind"], name_of(manifest), namespace_of(manifest)
+    if kind not in _WORKLOADS.get(group, ()):
+        return None
+    title = "/".join(filter(None, ["resource", namespace, kind.lower(), name]))
+    return ConfiguredCheck("resource", ResourceCheck(f"{kind}.{group}/{name}", namespace), name=title)

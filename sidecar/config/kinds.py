@@ -4,8 +4,8 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from sidecar.base.errors import describe
 from sidecar.plugin.check import Check
-from sidecar.plugin.results import describe
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -44,8 +44,7 @@ def load(kind: str) -> type[Check]:
     if len(packages) > 1:
         raise ValueError(f"the packages {' and '.join(sorted(packages))} each claim {kind!r}; uninstall one")
     if kind in BUILT_IN:
-        module = "resource.check" if kind == "resource" else kind
-        loaded = getattr(import_module(f"sidecar.checks.{module}"), f"{kind.capitalize()}Check")
+        loaded = getattr(import_module(f"sidecar.checks.{kind}"), f"{kind.capitalize()}Check")
     else:
         try:
             loaded = plugins[0].load()

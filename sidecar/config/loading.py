@@ -9,7 +9,8 @@ from sidecar.base import yamltree
 from sidecar.base.errors import UsageError
 from sidecar.base.files import read_bytes
 from sidecar.config.decode import decode
-from sidecar.plugin.check import ConfiguredCheck, Fields
+from sidecar.plugin.check import ConfiguredCheck
+from sidecar.plugin.fields import Fields
 
 DEFAULT_PATH = "/etc/readygate/config.yaml"
 MAX_BYTES = 1 << 20  # All that a ConfigMap can hold.
@@ -26,21 +27,35 @@ def find_file(given: str | None = None) -> str | None:
 
 def load(path: str | None, contents: bytes | None = None) -> list[ConfiguredCheck]:
     """The checks in READYGATE_CRDS, then those in the file."""
-    entries = crd_entries([os.environ.get("READYGATE_CRDS", "")], "READYGATE_CRDS")
+    checks = crd_checks([os.environ.get("READYGATE_CRDS", "")], "READYGATE_CRDS")
     if path:
-        return parse(read_file(path) if contents is None else contents, path, before=entries)
-    if not entries:
+        return merge(checks, parse_file(path) if contents is None else parse(contents, path))
+    if not checks:
         raise UsageError(
             f"nothing is configured; set READYGATE_CRDS, or put a file at {DEFAULT_PATH} or READYGATE_CONFIG"
         )
-    return entries
+    return checks
+
+
+def merge(*sources: Iterable[ConfiguredCheck]) -> list[ConfiguredCheck]:
+    """Joins the checks of several sources. A check replaces an earlier check that has the same name."""
+    merged = {check.name: check for source in sources for check in source}
+    try:
+        _check_count(len(merged))
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    return list(merged.values())
+
+
+def parse_file(path: str) -> list[ConfiguredCheck]:
+    return parse(read_file(path), path)
 
 
 def read_file(path: str) -> bytes:
     return read_bytes(path, MAX_BYTES)
 
 
-def crd_entries(lists: Iterable[str], source: str) -> list[ConfiguredCheck]:
+def crd_checks(lists: Iterable[str], source: str) -> list[ConfiguredCheck]:
     """A `crd` check for each name in these lists, however kubectl or a person wrote them."""
     words = re.findall(r"[^\s,]+", " ".join(lists).lower())
     prefix = r"^(crds?|customresourcedefinitions?)(\.apiextensions\.k8s\.io)?/"
@@ -56,16 +71,16 @@ def crd_entries(lists: Iterable[str], source: str) -> list[ConfiguredCheck]:
         raise UsageError(f"{source}: {error}") from None
 
 
-def parse(text: str | bytes, source: str, *, before: Iterable[ConfiguredCheck] = ()) -> list[ConfiguredCheck]:
+def parse(text: str | bytes, source: str) -> list[ConfiguredCheck]:
     try:
-        return _parse(text, list(before))
+        return _parse(text)
     except yamltree.YamlError as error:
         raise error.located(source) from None
     except ValueError as error:
         raise UsageError(f"{source}: {error}") from None
 
 
-def _parse(text: str | bytes, before: list[ConfiguredCheck]) -> list[ConfiguredCheck]:
+def _parse(text: str | bytes) -> list[ConfiguredCheck]:
     documents = yamltree.parse(text, unique_keys=True)
     if not documents:
         raise ValueError("it is empty; list checks under `checks:`, or write `checks: []` for none")
@@ -78,15 +93,15 @@ def _parse(text: str | bytes, before: list[ConfiguredCheck]) -> list[ConfiguredC
     root.value = {key: pair for key, pair in root.value.items() if not key.startswith("x-")}
     items = root.value["checks"][1].value if "checks" in root.value else []
     nodes = items if isinstance(items, list) else []
-    _check_count(len(before) + len(nodes))
-    entries = decode(root, ConfigFile, "").checks
-    places = {entry.name: "READYGATE_CRDS" for entry in before}
-    for node, entry in zip(nodes, entries, strict=True):
-        if entry.name in places:
-            problem = f"the check name {entry.name!r} is also in {places[entry.name]}"
+    _check_count(len(nodes))
+    checks = decode(root, ConfigFile, "").checks
+    lines: dict[str, int] = {}
+    for node, check in zip(nodes, checks, strict=True):
+        if check.name in lines:
+            problem = f"the check name {check.name!r} is also in line {lines[check.name]}"
             raise yamltree.YamlError(node.start, f"{problem}; remove one, or give this one a `name`")
-        places[entry.name] = f"line {node.start.line + 1}"
-    return [*before, *entries]
+        lines[check.name] = node.start.line + 1
+    return list(checks)
 
 
 def _check_count(count: int) -> None:

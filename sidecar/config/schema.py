@@ -4,10 +4,11 @@ from typing import Any
 
 import msgspec
 
+from sidecar.base.addresses import Address
+from sidecar.base.duration import DURATION_PATTERN, Duration
 from sidecar.config import kinds
 from sidecar.config.decode import Settings
 from sidecar.plugin.check import ConfiguredCheck
-from sidecar.plugin.fields import DURATION_PATTERN, Address, Duration
 
 _CHECK = {"$ref": "#/$defs/check"}
 _CUSTOM: dict[type, dict[str, Any]] = {
@@ -47,7 +48,7 @@ def build() -> dict[str, Any]:
 
 
 def _as_lenient_as_we_are(schema: Any) -> Any:
-    """Any scalar will do for text, and one value for a list of them."""
+    """Any scalar is accepted as text, and one value is accepted as a list of one."""
     if isinstance(schema, list):
         return [_as_lenient_as_we_are(item) for item in schema]
     if not isinstance(schema, dict):

@@ -1,164 +1,105 @@
-"""Runs the checks, feeds the gate, and answers whoever asks whether it is open."""
+"""Connects the scheduler to the gate, and answers whoever asks whether the gate is open."""
 
-import asyncio
 from collections.abc import Sequence
-from contextlib import suppress
-from time import monotonic
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
-from sidecar.engine.gate import Gate
-from sidecar.engine.scheduler import Driver
-from sidecar.kube.access import Access
+from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
+from sidecar.base.tasks import Tasks
+from sidecar.engine.gate import Gate, GateState
+from sidecar.engine.prober import NewReads
+from sidecar.engine.scheduler import Job, Scheduler
 from sidecar.plugin.check import ConfiguredCheck
-from sidecar.plugin.results import Result, State
+from sidecar.plugin.results import Result
 
-if TYPE_CHECKING:
-    from sidecar.kube.cluster import Cluster
-
-FIRST_RESULTS = 0.9  # How long a closed gate waits for missing results: within a probe's default timeout.
-STOP_GRACE = 0.3
+# Seconds that a request waits for a closed gate to get missing results. It is within a probe's default timeout.
+MISSING_RESULTS_WAIT = 0.9
+# Anybody can send requests, and they cause probes. So two refreshes are this many seconds apart for each check,
+# up to a maximum. A request that comes sooner waits.
+REFRESH_GAP_PER_CHECK, MAX_REFRESH_GAP = 0.005, 2.0
 
 
 class Observer(Protocol):
-    def check_changed(self, name: str, before: Result, result: Result) -> None: ...
+    def check_changed(self, name: str, result: Result) -> None: ...
     def gate_changed(self, is_open: bool) -> None: ...
 
 
-class Runner:
-    def __init__(self, entries: Sequence[ConfiguredCheck], access: Access) -> None:
+class Engine:
+    def __init__(self, clock: Clock, tasks: Tasks, new_reads: NewReads, *, was_open: bool = False) -> None:
+        """`was_open` is the last verdict of an earlier worker. It never opens the gate."""
         self.gate = Gate()
         self.observers: list[Observer] = []
-        self.access = access
-        self.running = False
-        self.asked_at = monotonic()
-        self.wanted = asyncio.Event()  # Set by a request that finds it at rest.
-        self._entries: dict[str, ConfiguredCheck] = {}
-        self._drivers: dict[str, Driver] = {}
-        self._cluster: Cluster | None = None
-        self._waiters: set[asyncio.Future[None]] = set()
-        self._confirmable_at = 0.0
-        self._announced = False
+        self.asked_at = clock.now()
+        self.was_open = was_open  # Whether the gate was open when it was last known to be open or closed.
+        self._clock = clock
+        self._scheduler = Scheduler(clock, tasks, new_reads)
+        self._jobs: dict[str, Job] = {}
+        self._gate_moved = Signal()
+        self._next_refresh_at = LONG_AGO
         self._draining = False
-        self._patience = 0.0
-        self.configure(entries)
-        self.gate.expire()
 
-    def cluster(self) -> "Cluster":
-        """Made on first use: with no check that needs a cluster, none is needed."""
-        if not self._cluster:
-            from sidecar.kube.cluster import Cluster
-
-            self._cluster = Cluster(self.access)
-            self._cluster.watches.set_urgent(not self.gate.open)
-        return self._cluster
-
-    def configure(self, entries: Sequence[ConfiguredCheck]) -> None:
-        """Replaces the checks. Those that did not change keep their state."""
-        kept = {entry.name for entry in entries if self._entries.get(entry.name) == entry}
-        for name in self._drivers.keys() - kept:
-            driver = self._drivers.pop(name)
-            driver.stop()
-            if self._cluster:
-                self._cluster.watches.forget(driver)
-        self._entries = {entry.name: entry for entry in entries}
-        self._patience = FIRST_RESULTS + max((entry.timeout for entry in entries), default=0)
-        self.gate.configure(self._entries, keep=kept)
-        if self.running:
-            self.start()
-
-    def start(self) -> None:
-        self.running = True
-        self.wanted.clear()
-        for name, entry in self._entries.items():
-            if name not in self._drivers:
-                self._drivers[name] = Driver(entry, self.cluster, self._record)
-        self._publish()
-
-    async def stop(self) -> None:
-        """Ends all work and closes every connection. The next request sets `wanted`."""
-        self.running = False
-        drivers, cluster, self._drivers, self._cluster = self._drivers, self._cluster, {}, None
-        if drivers:
-            await asyncio.wait([driver.stop() for driver in drivers.values()], timeout=STOP_GRACE)
-        if cluster:
-            await cluster.close()
-
-    def drain(self) -> None:
-        """Answers held requests now, and holds no more."""
-        self._draining = True
-        self._release_waiters()
+    def configure(self, checks: Sequence[ConfiguredCheck]) -> None:
+        """Replaces the checks. Those that did not change keep their results."""
+        old = self._jobs
+        kept = {check.name for check in checks if check.name in old and old[check.name].check == check}
+        for name in old.keys() - kept:
+            self._scheduler.stop(old[name])
+        self._jobs = {c.name: old[c.name] if c.name in kept else self._scheduler.start(c, self._record) for c in checks}
+        self._probe_again(self.gate.configure(self._jobs, kept, self._clock.now()))
+        self._announce()
 
     async def ask(self, wait: float) -> bool:
-        """Whether the gate is open by fresh results, waiting that long for it to be."""
+        """Whether the gate is open by fresh results. A closed gate gets `wait` seconds to open."""
         gate = self.gate
-        now = self.asked_at = monotonic()
-        fresh_by = now + (self._patience if self._announced else FIRST_RESULTS)
-        if not self.running:
-            if not self.wanted.is_set():
-                gate.expire()
-                self.wanted.set()
-        elif gate.open and now >= self._confirmable_at:
-            self._confirm()
-        while not (gate.passable and self.running) and not self._draining:
-            unsettled = gate.doubted or not self.running
-            remaining = max(now + wait, fresh_by if unsettled else 0) - monotonic()
-            if remaining <= 0:
-                break
-            await self._next_change(remaining)
-            self.asked_at = monotonic()
-        return gate.passable
+        asked_at = now = self.asked_at = self._clock.now()
+        while not gate.is_open_for(asked_at):
+            if gate.state is GateState.OPEN and now >= self._next_refresh_at:
+                self._next_refresh_at = now + min(REFRESH_GAP_PER_CHECK * len(self._jobs), MAX_REFRESH_GAP)
+                self._probe_again(gate.refresh(now))
+                continue
+            deadline = asked_at + max(wait, self._time_to_decide())
+            if self._draining or now >= deadline:
+                return False
+            until = self._next_refresh_at if gate.state is GateState.OPEN else deadline
+            await self._clock.wait(self._gate_moved.next(), until=until)
+            now = self.asked_at = self._clock.now()
+        return True
 
-    async def first_round(self) -> None:
-        while self.gate.doubted:
-            await self._next_change(self._patience)
+    async def first_results(self) -> None:
+        """Returns when every check has a result."""
+        while self.gate.unanswered and not self._draining:
+            await self._clock.wait(self._gate_moved.next())
 
-    async def _next_change(self, timeout: float) -> None:
-        waiter: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._waiters.add(waiter)
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(timeout):
-                    await waiter
-        finally:
-            self._waiters.discard(waiter)
+    def drain(self) -> None:
+        """Answers the requests that are waiting, and lets no later request wait."""
+        self._draining = True
+        self._gate_moved.send()
 
-    def _confirm(self) -> None:
-        """Has the ready checks whose results have aged look again."""
-        now = monotonic()
-        for name, driver in self._drivers.items():
-            if driver.confirmable_at <= now:
-                self.gate.doubt(name)
-                driver.confirm()
-        self._confirmable_at = min((driver.confirmable_at for driver in self._drivers.values()), default=now)
+    def _time_to_decide(self) -> float:
+        """Seconds that even a request with no `wait` gives the probes that are running."""
+        if self.was_open:  # Saying no would take a healthy pod out of its Service. Each probe has its own deadline.
+            return NEVER
+        return MISSING_RESULTS_WAIT if self.gate.unanswered or self.gate.to_confirm else 0
 
-    def _record(self, driver: Driver, result: Result) -> None:
-        name, gate = driver.entry.name, self.gate
-        before, unsettled = gate.results[name], bool(gate.doubted)
-        if result.state is State.READY and gate.waits_only_for(name):
-            self._confirm()  # The others must still be true at the moment that the gate opens.
-        self._confirmable_at = min(self._confirmable_at, driver.confirmable_at)
-        gate.record(name, result)
-        if (before.state, before.reason, before.remedy) != (result.state, result.reason, result.remedy):
+    def _record(self, job: Job) -> None:
+        gate, name = self.gate, job.check.name
+        before, state, was_unanswered = gate.results[name], gate.state, bool(gate.unanswered)
+        self._probe_again(gate.record(name, job.result, job.began, self._clock.now()))
+        if job.changed or job.result.remedy != before.remedy:
             for observer in self.observers:
-                observer.check_changed(name, before, result)
-        if self._cluster:
-            self._cluster.watches.reconsider(driver)
-        if unsettled or gate.open != self._announced:
-            self._publish()
+                observer.check_changed(name, job.result)
+        if (state, was_unanswered) != (gate.state, bool(gate.unanswered)):
+            self._announce()
 
-    def _publish(self) -> None:
-        gate = self.gate
-        if gate.doubted:  # Waking closes the gate until the results are in, which is not news.
-            return
-        self._release_waiters()
-        if gate.open != self._announced:
-            self._announced = gate.open
-            if self._cluster:
-                self._cluster.watches.set_urgent(not gate.open)
+    def _probe_again(self, names: set[str]) -> None:
+        # A stream can die in silence. Before the gate opens, every object is therefore listed again.
+        trust_streams = self.gate.state is not GateState.CONFIRMING
+        for name in names:
+            self._scheduler.request(self._jobs[name], self.gate.since, trust_streams=trust_streams)
+
+    def _announce(self) -> None:
+        self._gate_moved.send()
+        is_decided = self.gate.is_open or self.gate.state is GateState.CLOSED
+        if is_decided and self.gate.is_open != self.was_open:
+            self.was_open = self.gate.is_open
             for observer in self.observers:
-                observer.gate_changed(gate.open)
-
-    def _release_waiters(self) -> None:
-        for waiter in self._waiters:
-            if not waiter.done():
-                waiter.set_result(None)
+                observer.gate_changed(self.was_open)

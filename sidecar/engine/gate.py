@@ -1,67 +1,96 @@
-"""The verdict over all checks. No I/O."""
+"""The gate's state machine. It has no I/O and no clock: it is told each result, and says which probes it needs.
 
-from collections.abc import Iterable
+    STARTING or CLOSED --every check is ready--> CONFIRMING --all confirmed--> OPEN <--> REFRESHING
 
+A pending result leads from any state to CLOSED. So does an unknown result, unless the gate is open.
+"""
+
+from collections.abc import Collection, Iterable
+from enum import Enum, auto
+
+from sidecar.base.clock import LONG_AGO, NEVER
 from sidecar.plugin.results import NOT_CHECKED, Result, State
+
+# A result is fresh if its probe began at most this many seconds earlier. No container restarts that quickly.
+FRESH_FOR = 0.1
+
+
+class GateState(Enum):
+    STARTING = auto()  # Some checks have no result yet, and the others are ready.
+    CLOSED = auto()  # A check is not ready.
+    CONFIRMING = auto()  # Every check was ready. Those with old results are being probed again.
+    OPEN = auto()
+    REFRESHING = auto()  # Still open. A request is waiting while the checks with old results are probed again.
 
 
 class Gate:
-    """Opens when every check is ready at once, and closes when one is pending."""
-
     def __init__(self) -> None:
+        self.state = GateState.STARTING
         self.results: dict[str, Result] = {}
-        self.open = False
-        self.doubted: set[str] = set()  # Checks that owe a fresh result.
-        self._unready: set[str] = set()
-        self._text: bytes | None = None
+        self.unanswered: set[str] = set()  # Checks that have no result yet.
+        self.to_confirm: set[str] = set()  # Checks that need a result from a probe that began at or after `since`.
+        self.since = LONG_AGO
+        self._began: dict[str, float] = {}  # When the probe behind each result began.
+        self._not_ready: set[str] = set()
+        self._confirmed_at = LONG_AGO
 
     @property
-    def passable(self) -> bool:
-        return self.open and not self.doubted
+    def is_open(self) -> bool:
+        return self.state in (GateState.OPEN, GateState.REFRESHING)
 
-    def configure(self, names: Iterable[str], *, keep: Iterable[str] = ()) -> None:
-        """Sets the checks. Those in `keep` hold on to their results; the others start pending."""
-        kept = set(keep)
-        self.results = {name: self.results[name] if name in kept else NOT_CHECKED for name in names}
-        new = self.results.keys() - kept
-        self.doubted = self.doubted & kept | new
-        self._unready = self._unready & kept | new
-        self._settle(closing=bool(new))
-
-    def record(self, name: str, result: Result) -> None:
-        self.results[name] = result
-        self.doubted.discard(name)
-        if result.state is State.READY:
-            self._unready.discard(name)
-        else:
-            self._unready.add(name)
-        self._settle(closing=result.state is State.PENDING)
-
-    def doubt(self, name: str) -> None:
-        self.doubted.add(name)
-        self._text = None
-
-    def expire(self) -> None:
-        """Closes the gate until every check has answered again."""
-        self.doubted.update(self.results)
-        self._settle(closing=True)
-
-    def waits_only_for(self, name: str) -> bool:
-        return not self.open and len(self._unready) == 1 and name in self._unready
+    def is_open_for(self, asked_at: float) -> bool:
+        """Whether the gate is open by results that were fresh for a request at that time."""
+        return self.is_open and self._confirmed_at >= asked_at - FRESH_FOR
 
     def waiting(self) -> dict[str, Result]:
-        return {name: result for name, result in self.results.items() if name in self._unready}
+        return {name: result for name, result in self.results.items() if name in self._not_ready}
 
-    def passes(self, name: str) -> bool:
-        state = self.results[name].state
-        return name not in self.doubted and (state is State.READY or self.open)
+    def configure(self, names: Iterable[str], keep: Collection[str], now: float) -> set[str]:
+        """Sets the checks. Those in `keep` keep their results. Returns the checks to probe again."""
+        self.results = {name: self.results[name] if name in keep else NOT_CHECKED for name in names}
+        self._began = {name: self._began[name] if name in keep else LONG_AGO for name in self.results}
+        self.unanswered = {name for name, result in self.results.items() if result is NOT_CHECKED}
+        self._not_ready = {name for name, result in self.results.items() if result.state is not State.READY}
+        if self.is_open and not self.unanswered:
+            return self._begin_round(GateState.REFRESHING, now) if self.to_confirm else set()
+        if not self._not_ready:
+            return self._begin_round(GateState.CONFIRMING, now)
+        self._close(GateState.STARTING if self._not_ready == self.unanswered else GateState.CLOSED)
+        return set()
 
-    def text(self) -> bytes:
-        if self._text is None:
-            lines = [f"[{'ready' if self.passes(name) else 'pending'}] {name}\n" for name in self.results]
-            self._text = ("".join(lines) or "[ok] no readiness checks registered\n").encode()
-        return self._text
+    def record(self, name: str, result: Result, began: float, now: float) -> set[str]:
+        """Takes the result of a probe. Returns the checks to probe again."""
+        self.results[name], self._began[name] = result, began
+        self.unanswered.discard(name)
+        if result.state is State.READY:
+            self._not_ready.discard(name)
+        else:
+            self._not_ready.add(name)
 
-    def _settle(self, *, closing: bool) -> None:
-        self.open = (self.open and not closing) or not (self._unready or self.doubted)
-        self._text = None
+        if result.state is State.PENDING or (result.state is State.UNKNOWN and not self.is_open):
+            self._close(GateState.CLOSED)
+        elif self.state in (GateState.CONFIRMING, GateState.REFRESHING):
+            if began >= self.since:
+                self.to_confirm.discard(name)
+                self._open_if_confirmed()
+        elif not self.is_open and not self._not_ready:
+            return self._begin_round(GateState.CONFIRMING, now, except_for=name)
+        return set()
+
+    def refresh(self, now: float) -> set[str]:
+        """For a request that finds the gate open by old results. Returns the checks to probe again."""
+        return self._begin_round(GateState.REFRESHING, now)
+
+    def _begin_round(self, state: GateState, now: float, except_for: str | None = None) -> set[str]:
+        self.state, self.since = state, now - FRESH_FOR
+        self.to_confirm = {name for name, began in self._began.items() if began < self.since and name != except_for}
+        self._open_if_confirmed()
+        return set(self.to_confirm)
+
+    def _open_if_confirmed(self) -> None:
+        if not self.to_confirm:
+            self.state = GateState.OPEN
+            self._confirmed_at = min(self._began.values(), default=NEVER)
+
+    def _close(self, state: GateState) -> None:
+        self.state, self.to_confirm = state, set()

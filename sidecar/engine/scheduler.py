@@ -1,92 +1,132 @@
-"""Probes one check again and again, as often as its state calls for."""
+"""Decides when each check is probed. Nothing else starts a probe.
+
+A check that is not ready is probed again and again. A ready check is probed only when an object that it read
+changes, when a fresh result is requested, or at the `interval` that the user gave it.
+"""
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
-from time import monotonic
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
 
+from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
+from sidecar.base.tasks import Tasks
+from sidecar.engine.gate import FRESH_FOR
+from sidecar.engine.prober import NewReads, Prober
 from sidecar.plugin.check import ConfiguredCheck
-from sidecar.plugin.context import Context
+from sidecar.plugin.context import Enough
 from sidecar.plugin.results import NOT_CHECKED, Result, State
 
-if TYPE_CHECKING:
-    from sidecar.kube.cluster import Cluster
+# Seconds between probes of a pending check. A server that starts is noticed after 25 ms on average.
+LOCAL_PERIOD = 0.05
+# The same for a check that asks the API server, which is shared with everybody else.
+API_PERIOD = 0.1
+# The period grows to this many seconds during a long wait.
+LONGEST_PERIOD = 1.0
+# Seconds of waiting after which the period is the longest. An error or an API request reaches it sooner.
+LOCAL_SLOW_DOWN, COSTLY_SLOW_DOWN = 1000, 50
+# The pause after a probe is at least this many times the probe's own duration, to limit the CPU that it takes.
+PAUSE_PER_DURATION = 4
+# Seconds between probes of a check that only a change can wake. These probes keep the hints in the log current.
+SHORTEST_WATCHED_PERIOD, LONGEST_WATCHED_PERIOD = 5.0, 60.0
 
-PENDING_PERIOD = 0.05  # A server that starts is noticed after 25 ms on average.
-PENDING_API_PERIOD = 0.1  # The API server is shared, so it is asked less often.
-SLOW_PERIOD = 1.0  # For a ready check, and the most that a pending one backs off to.
-WATCHED_PERIOD = 5.0  # Its watch wakes it sooner.
-FRESH_FOR = 0.1  # Less than any container takes to restart.
-MAX_DISCARDS = 3  # An object that changes without pause must not starve its check.
 
+class Job:
+    """The schedule of one check."""
 
-class Driver:
-    def __init__(
-        self, entry: ConfiguredCheck, cluster: "Callable[[], Cluster]", report: "Callable[[Driver, Result], None]"
-    ) -> None:
-        self.entry = entry
-        self.waiting = False
-        self.polls_api = False
-        self.confirmable_at = float("inf")  # From when a request may ask for a newer result.
-        self._report = report
-        self._context = Context(entry, self, cluster)
-        self._woken = asyncio.Event()
-        self._probing = False
-        self._due = 0.0
-        self._task = asyncio.create_task(self._run())
+    def __init__(self, check: ConfiguredCheck, on_result: "Callable[[Job], None]") -> None:
+        self.check, self.on_result = check, on_result
+        self.result = NOT_CHECKED
+        self.began = LONG_AGO  # When the probe behind `result` began.
+        self.latest_began = LONG_AGO  # When the latest probe began. That probe may still be running.
+        self.changed = True  # Whether `result` has another state or reason than the result before it.
+        self.is_due = False
+        self.trust_streams = True
+        self.woken = Signal()
+        self.members: dict[int, Job] = {}  # The checks that are nested in this check.
+        self.member_answered = Signal()
+        self.is_waiting_for_members = False
 
     def wake(self) -> None:
-        self._woken.set()
+        self.is_due = True
+        self.woken.send()
 
-    def confirm(self) -> None:
-        """Brings the next probe forward."""
-        self.confirmable_at = float("inf")
-        if not self._probing:
-            self.wake()
 
-    def stop(self) -> "asyncio.Task[None]":
-        self._task.cancel()
-        return self._task
+class Scheduler:
+    def __init__(self, clock: Clock, tasks: Tasks, new_reads: NewReads) -> None:
+        self._clock, self._tasks, self._new_reads = clock, tasks, new_reads
+        self._running: dict[Job, asyncio.Task[None]] = {}
 
-    async def _run(self) -> None:
-        last, since = NOT_CHECKED, monotonic()
-        while True:
-            started = monotonic()
-            result = await self._judge()
-            now = monotonic()
-            if (result.state, result.reason) != (last.state, last.reason):
-                since = now
-            self._schedule(result, took=now - started, lasted=now - since)
-            self.waiting, last = result.state is not State.READY, result
-            self._report(self, result)
-            with suppress(TimeoutError):
-                async with asyncio.timeout(self._due - now):
-                    await self._woken.wait()
+    def start(self, check: ConfiguredCheck, on_result: Callable[[Job], None]) -> Job:
+        job = Job(check, on_result)
+        self._running[job] = self._tasks.start(self._run(job))
+        return job
 
-    async def _judge(self) -> Result:
-        self._probing = True
-        for _ in range(MAX_DISCARDS):
-            self._woken.clear()
-            self.polls_api = False
-            result = await self._context.judge()
-            # A yes is void if an object that it rests on changed meanwhile.
-            if result.state is not State.READY or not self._woken.is_set():
-                break
-        self._probing = False
-        return result
+    def stop(self, job: Job) -> None:
+        self._running.pop(job).cancel()
+        for member in job.members.values():
+            self.stop(member)
 
-    def _schedule(self, result: Result, *, took: float, lasted: float) -> None:
-        now = monotonic()
-        if result.state is State.READY:
-            # A probe that a request brought forward replaces the next one, so requests add no work.
-            period = self.entry.interval or SLOW_PERIOD
-            self._due = min(max(self._due, now) if not self.waiting else now, now + 2 * period) + period
-            self.confirmable_at = max(now + FRESH_FOR + 2 * took, self._due - 2 * period)
-            return
-        self.confirmable_at = float("inf")
-        asks_api = self.polls_api or result.state is State.UNKNOWN
-        # Costly probes slow it down, and so do long waits: sooner for the API server, and soonest for errors.
-        aged = lasted / (50 if result.broken else 200 if asks_api else 1000)
-        backoff = min(SLOW_PERIOD, max(PENDING_API_PERIOD if asks_api else PENDING_PERIOD, 4 * took, aged))
-        self._due = now + (self.entry.interval or (backoff if result.poll else WATCHED_PERIOD))
+    def request(self, job: Job, since: float, *, trust_streams: bool = True) -> None:
+        """Makes sure that the job gets a result from a probe that began at or after that time."""
+        if job.latest_began < since:
+            job.trust_streams &= trust_streams
+            job.wake()
+
+    async def _run(self, job: Job) -> None:
+        trust_streams, same_since = True, self._clock.now()
+
+        async def run_nested(checks: Sequence[ConfiguredCheck], enough: Enough) -> list[Result]:
+            return await self._run_nested(job, checks, enough, trust_streams)
+
+        prober = Prober(job.check, self._clock, self._new_reads, run_nested)
+        try:
+            while True:
+                began = job.latest_began = self._clock.now()
+                trust_streams, job.trust_streams, job.is_due = job.trust_streams, True, False
+                result = await prober.probe(job.wake, trust_streams=trust_streams)
+                now = self._clock.now()
+                job.changed = (result.state, result.reason) != (job.result.state, job.result.reason)
+                job.result, job.began = result, began
+                if job.changed:
+                    same_since = now
+                job.on_result(job)
+                pause = job.check.interval or pause_after(result, now - began, now - same_since, prober.sent_requests)
+                if not job.is_due:
+                    await self._clock.wait(job.woken.next(), until=now + pause)
+        finally:
+            prober.close()
+
+    async def _run_nested(
+        self, parent: Job, checks: Sequence[ConfiguredCheck], enough: Enough, trust_streams: bool
+    ) -> list[Result]:
+        def member_answered(member: Job) -> None:
+            parent.member_answered.send()
+            if member.changed and not parent.is_waiting_for_members:
+                parent.wake()
+
+        for check in checks:
+            if id(check) not in parent.members:
+                parent.members[id(check)] = self.start(check, member_answered)
+        members, since = [parent.members[id(check)] for check in checks], parent.latest_began - FRESH_FOR
+        for member in members:
+            self.request(member, since, trust_streams=trust_streams)
+        parent.is_waiting_for_members = True
+        try:
+            while True:
+                results = [member.result if member.began >= since else NOT_CHECKED for member in members]
+                if NOT_CHECKED not in results or enough(results):
+                    return results
+                await self._clock.wait(parent.member_answered.next())
+        finally:
+            parent.is_waiting_for_members = False
+
+
+def pause_after(result: Result, took: float, waited: float, sent_requests: bool) -> float:
+    """Seconds until the next probe. `took` is the last probe's duration, and `waited` is the age of its result."""
+    if result.state is State.READY:
+        return NEVER
+    if not result.poll:
+        return min(max(SHORTEST_WATCHED_PERIOD, waited / 2), LONGEST_WATCHED_PERIOD)
+    asks_api = sent_requests or result.state is State.UNKNOWN
+    slow_down = COSTLY_SLOW_DOWN if asks_api or result.broken else LOCAL_SLOW_DOWN
+    shortest = API_PERIOD if asks_api else LOCAL_PERIOD
+    return min(max(shortest, PAUSE_PER_DURATION * took, LONGEST_PERIOD * waited / slow_down), LONGEST_PERIOD)

@@ -66,12 +66,7 @@ def _own_services(operator: Operator, entry: ConfiguredCheck) -> Iterator[tuple[
 def _webhooks_for(operator: Operator, manifest: Manifest, *, denied: bool) -> Iterator[tuple[ClientConfig, bool]]:
     resource = operator.resource(spelling_of(manifest))
     for hook in (hook for configuration in operator.configurations for hook in configuration.webhooks):
-        if (denied or hook.failure_policy != "Ignore") and any(
-            {"*", resource.group} & {*rule.api_groups}
-            and {"*", "*/*", resource.plural} & {*rule.resources}
-            and {"*", "CREATE"} & {*rule.operations}
-            for rule in hook.rules or ()
-        ):
+        if (denied or hook.failure_policy != "Ignore") and any(r.covers_create(resource) for r in hook.rules or ()):
             yield hook.client_config, not (hook.namespace_selector or hook.object_selector or hook.match_conditions)
     for crd in (crd for crd in operator.crds if crd.metadata.name == resource.full_name):
         if not any(v.storage and manifest["apiVersion"].endswith(f"/{v.name}") for v in crd.spec.versions):

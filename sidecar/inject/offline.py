@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from sidecar.inject import views
+from sidecar.checks.objects import Crd
 from sidecar.kube.resources import Resource, spelled
 
 # By group: KIND or KIND:SHORT_NAME, with a * before those that are in no namespace.
@@ -32,10 +32,10 @@ _BUILT_IN = {
 _VERSION = r"^v[0-9]+((alpha|beta)[0-9]+)?(\.|$)"
 
 
-def resolve(spelling: str, shipped: list[views.Crd], crd_names: list[str], notes: list[str]) -> Resource:
+def resolve(spelling: str, crds: list[Crd], crd_names: list[str], notes: list[str]) -> Resource:
     name, dot, rest = spelling.partition(".")
     group = re.sub(_VERSION, "", rest.lower())
-    if found := next(spelled(f"{name}{dot}{group}", [*_built_in(), *map(_from_crd, shipped)]), None):
+    if found := next(spelled(f"{name}{dot}{group}", [*_built_in(), *(crd.resource() for crd in crds)]), None):
         return found
     # A kind's capital tells it from a plural.
     plural = name if name.islower() and re.search("[^s]s$", name) else _plural(name)
@@ -54,12 +54,6 @@ def _built_in() -> Iterator[Resource]:
             kind, *short_names = entry.lstrip("*").split(":")
             plural = "endpoints" if kind == "Endpoints" else _plural(kind)
             yield Resource(group, "", plural, not entry.startswith("*"), kind, tuple(short_names))
-
-
-def _from_crd(crd: views.Crd) -> Resource:
-    names = crd.spec.names
-    aliases = (names.singular, *names.short_names)
-    return Resource(crd.spec.group, "", names.plural, crd.spec.scope == "Namespaced", names.kind, aliases)
 
 
 def _plural(kind: str) -> str:

@@ -3,12 +3,19 @@
 from collections.abc import Iterator
 from typing import TypeVar
 
-from sidecar.base.manifests import RENDER_FIRST, Document, Manifest, all_objects
-from sidecar.checks.objects import ClientConfig, ServiceReference
-from sidecar.config.derived_checks import annotation, is_a, view
+from sidecar.base.addresses import is_dns_name
+from sidecar.base.manifests import RENDER_FIRST, Document, Manifest, all_objects, annotation
+from sidecar.checks.objects import (
+    CRDS,
+    WEBHOOK_CONFIGURATIONS,
+    ClientConfig,
+    Crd,
+    ServiceReference,
+    WebhookConfiguration,
+)
+from sidecar.config.derived_checks import is_a, view
 from sidecar.inject import offline, views
-from sidecar.kube.resources import CRDS, WEBHOOK_CONFIGURATIONS, Resource
-from sidecar.plugin.fields import is_dns_name
+from sidecar.kube.resources import Resource
 
 CHECKSUM = "readygate/checksum"  # On the pod template.
 OWNER = "readygate/workload"  # On each object that `inject` makes.
@@ -20,10 +27,10 @@ class Operator:
     def __init__(self, documents: list[Document], wanted: str, namespace: str) -> None:
         self.notes: list[str] = []
         self.objects = all_objects(documents)
-        self.crds = [view(m, views.Crd) for m in self.objects if is_a(m, CRDS)]
+        self.crds = [view(m, Crd) for m in self.objects if is_a(m, CRDS)]
         self.crd_names: list[str] = []  # Of every CRD that is checked, shipped or not.
         self.configurations = [
-            view(m, views.Configuration) for m in self.objects if any(is_a(m, r) for r in WEBHOOK_CONFIGURATIONS)
+            view(m, WebhookConfiguration) for m in self.objects if any(is_a(m, r) for r in WEBHOOK_CONFIGURATIONS)
         ]
         self._clients = {("crd", crd.metadata.name): _conversion(crd) for crd in self.crds}
         for configuration in self.configurations:
@@ -172,8 +179,8 @@ class Operator:
         return _checked_namespace(min(told))
 
 
-def _conversion(crd: views.Crd) -> list[ClientConfig]:
-    return [crd.spec.conversion.webhook.client_config] if crd.spec.conversion and crd.spec.conversion.webhook else []
+def _conversion(crd: Crd) -> list[ClientConfig]:
+    return [crd.conversion_webhook.client_config] if crd.conversion_webhook else []
 
 
 def _editable(manifest: Manifest, into: type[Editable]) -> Editable:

@@ -1,7 +1,6 @@
 """Puts the documents together again, with the generated objects among them."""
 
-from sidecar.base.manifests import Document, Manifest
-from sidecar.config.derived_checks import name_of
+from sidecar.base.manifests import Document, Manifest, name_of
 from sidecar.inject.operator import Operator
 from sidecar.inject.rewrite import block_text, rewrite
 

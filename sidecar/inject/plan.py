@@ -7,13 +7,13 @@ from collections.abc import Iterator, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from sidecar.base.manifests import Manifest, as_one
+from sidecar.base.manifests import Manifest, annotation, as_one, name_of
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.any import AnyCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
 from sidecar.config import loading as configuration
-from sidecar.config.derived_checks import annotation, derived_check, name_of
+from sidecar.config.derived_checks import derived_check
 from sidecar.inject.operator import Operator
 from sidecar.inject.rewrite import block_text
 from sidecar.plugin.check import ConfiguredCheck

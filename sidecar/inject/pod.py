@@ -5,13 +5,13 @@ import json
 import re
 from typing import Any
 
+from sidecar.base.addresses import DEFAULT_PORT
 from sidecar.base.manifests import Manifest
 from sidecar.config.loading import DEFAULT_PATH
 from sidecar.inject import views
 from sidecar.inject.operator import CHECKSUM, Operator
 from sidecar.inject.plan import Plan
-from sidecar.kube.access import ACCOUNT
-from sidecar.serve.listen import DEFAULT_PORT
+from sidecar.kube.pod import ACCOUNT
 
 NAME = "readygate"
 TOKEN_VOLUME = "readygate-token"
@@ -50,7 +50,7 @@ def _add(operator: Operator, pod: Manifest) -> None:
     volumes.append({"name": NAME})
     if not _token_is_mounted(operator):
         volumes.append(_token_volume())
-        sidecar["volumeMounts"].append({"name": TOKEN_VOLUME, "mountPath": str(ACCOUNT), "readOnly": True})
+        sidecar["volumeMounts"].append({"name": TOKEN_VOLUME, "mountPath": ACCOUNT, "readOnly": True})
         operator.notes.append("mounted the service account's token for the sidecar alone")
     pod["containers"].append(sidecar)
     operator.notes.append(f"added the sidecar, on port {port}")

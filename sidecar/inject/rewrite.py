@@ -20,7 +20,7 @@ class _Dumper(yaml.CSafeDumper):
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         # PyYAML would leave `y` and `1e3` bare, which kubectl reads as a boolean and a number.
-        style = '"' if yamltree.resolve(text) is not text else "|" if "\n" in text else None
+        style = '"' if yamltree.parse_scalar(text) is not text else "|" if "\n" in text else None
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sidecar.checks.objects import AdmissionWebhook, Conversion, Object
+from sidecar.checks import objects
+from sidecar.checks.objects import Object
 
 Amount = int | Annotated[str, msgspec.Meta(pattern="^[0-9]+%$")]
 
@@ -84,21 +85,7 @@ class Workload(Object):
         return self.spec.template.spec
 
 
-class ServicePort(Object):
-    port: int
-    target_port: int | str = 0
-    protocol: str = "TCP"
-
-
-class ServiceSpec(Object):
-    selector: dict[str, Any] = {}
-    ports: list[ServicePort] = []
-    publish_not_ready_addresses: bool = False
-
-
-class Service(Object):
-    metadata: Meta
-    spec: ServiceSpec = msgspec.field(default_factory=ServiceSpec)
+class Service(objects.Service):
     manifest: Any = None
 
 
@@ -108,39 +95,3 @@ class Subject(Meta):
 
 class Binding(Object):
     subjects: list[Subject] = []
-
-
-class Names(Object):
-    plural: str
-    kind: str
-    singular: str = ""
-    short_names: list[str] = []
-
-
-class Version(Named):
-    storage: bool = False
-
-
-class CrdSpec(Object):
-    group: str
-    names: Names
-    versions: list[Version]
-    scope: str = "Namespaced"
-    conversion: Conversion | None = None
-
-
-class Crd(Object):
-    metadata: Meta
-    spec: CrdSpec
-
-
-class Webhook(AdmissionWebhook):
-    failure_policy: str = "Fail"
-    namespace_selector: dict[str, Any] = {}
-    object_selector: dict[str, Any] = {}
-    match_conditions: list[Any] = []
-
-
-class Configuration(Object):
-    metadata: Meta
-    webhooks: list[Webhook] = []

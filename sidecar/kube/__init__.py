@@ -1,1 +1,1 @@
-"""Everything that talks to Kubernetes."""
+"""The client for the API server, its watches and discovery. It knows nothing of gates or checks."""

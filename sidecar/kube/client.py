@@ -9,19 +9,24 @@ from weakref import WeakSet
 
 import aiohttp
 
+from sidecar.base.errors import describe
 from sidecar.base.network import read_up_to
+from sidecar.base.not_ready import Forbidden, NotReady, Unknown
 from sidecar.kube.access import Access
 from sidecar.kube.connection import Connection, connect
-from sidecar.kube.messages import JSON, MAX_BODY, Forbidden, Request, Response, Throttled, Unreachable
+from sidecar.kube.messages import JSON, MAX_BODY, Request, Response, Throttled, TooLarge, Unreachable
 from sidecar.kube.pacer import Pacer
-from sidecar.plugin.results import Unknown, describe
 
 T = TypeVar("T")
 
+# Seconds to connect. It is less than a check's default timeout, so that the check can name the cause.
 CONNECT_TIMEOUT = 3.0
-PEER_CONNECT_TIMEOUT = 1.0  # An API server that a network policy hides costs this much, once.
-QUICK_READ = 3.0  # Silence for this long most likely means a dead connection.
-SLOW_READ = 20.0  # If a new connection is silent too, the server is just slow.
+# Seconds to connect to one of several API servers. A server that a network policy hides costs this much, once.
+ONE_SERVER_CONNECT_TIMEOUT = 1.0
+# Seconds of silence after which a connection is most likely dead.
+QUICK_READ = 3.0
+# Seconds to wait on the next try. If a new connection is silent too, the server may only be slow.
+SLOW_READ = 20.0
 
 
 class Client:
@@ -38,14 +43,17 @@ class Client:
         return (self._connection or await self._connect()).namespace
 
     async def fetch(self, request: Request, parse: Callable[[Response], T]) -> T:
-        """Parses the answer in here, so that garbage counts as a failure and is paced like one."""
+        """An answer that `parse` cannot read counts as a failure of the server, and slows the next requests."""
         key, is_read = _key(request), request.method == "GET"
         # A dry run waits on webhooks, so only its check's deadline applies.
-        patience = None if not is_read else SLOW_READ if key in self._slow else QUICK_READ
+        max_silence = None if not is_read else SLOW_READ if key in self._slow else QUICK_READ
         async with self._pacer(request).turn(key, "reads" if is_read else "writes"):
             started = monotonic()
-            async with self._open(request, silence=patience) as response:
-                body = await read_up_to(response, MAX_BODY)
+            async with self._open(request, silence=max_silence) as response:
+                body = await read_up_to(response, request.max_body)
+            if len(body) > request.max_body:
+                cause = f"the answer to {request.path} is larger than the limit of {request.max_body >> 20} MiB"
+                raise TooLarge("TooLarge", cause)
             if monotonic() - started < QUICK_READ / 2:
                 self._slow.discard(key)
             answer = Response(response.status, body, response.headers.get("ETag", ""))
@@ -81,7 +89,8 @@ class Client:
             if not self._connection or self._outdated:
                 old, self._connection = self._connection, await connect(self.access)
                 self._outdated = False
-                # Their readers would wait on in silence. Not by close(), whose one shared error keeps every traceback.
+                # Wake the readers of the old connection. With close() they would share one error, which
+                # would keep all their tracebacks in memory.
                 for response in list(self._responses):
                     response.content.set_exception(aiohttp.ClientConnectionError("the connection was replaced"))
                 if old:
@@ -94,7 +103,7 @@ class Client:
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         connection = await self._connect()
         headers = {"Accept": JSON} | (request.headers or {})
-        connect_timeout = PEER_CONNECT_TIMEOUT if request.server else CONNECT_TIMEOUT
+        connect_timeout = ONE_SERVER_CONNECT_TIMEOUT if request.server else CONNECT_TIMEOUT
         self.access.requests += 1
         with self._network_errors(request):
             async with await connection.send(
@@ -114,14 +123,14 @@ class Client:
         remedy = "check that the API server is up, and that no network policy or mesh proxy is in the way"
         try:
             yield
-        except Unknown:
+        except NotReady:
             raise
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             if isinstance(error, aiohttp.ClientSSLError) and not request.server:
                 self._outdated = True  # The CA may have been rotated.
             raise Unreachable("ApiUnreachable", describe(error), remedy) from None
         except TimeoutError:
-            # When one connection dies in silence, those idling beside it are likely dead too.
+            # When one connection dies in silence, the idle connections beside it are likely dead too.
             self._outdated |= not request.server
             if "watch" in (request.query or ()):
                 raise Unknown("WatchLost", "the watch went silent", remedy) from None

@@ -1,61 +1,48 @@
-"""One cluster, for as long as the gate is awake."""
+"""One cluster. Its parts are made on first use, because many configurations need no cluster at all."""
 
-import asyncio
-from time import monotonic
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING
 
-from sidecar.base.network import all_of
+from sidecar.base.clock import Clock
+from sidecar.base.tasks import Tasks
 from sidecar.kube.access import Access
-from sidecar.kube.client import Client
-from sidecar.kube.discovery import Discovery
-from sidecar.kube.resources import Resource
-from sidecar.kube.servers import Servers
-from sidecar.kube.watch import Reader, Target
-from sidecar.kube.watches import Watches
-from sidecar.plugin.results import NotReady, Unknown
 
-CONFIRMED_FOR = 0.05
-DISCOVERY_LAG = 0.3  # Discovery follows Established within about 60 ms.
+if TYPE_CHECKING:
+    from sidecar.kube.client import Client
+    from sidecar.kube.discovery import Discovery
+    from sidecar.kube.servers import Servers
+    from sidecar.kube.watches import Watches
 
 
 class Cluster:
-    def __init__(self, access: Access) -> None:
+    def __init__(self, access: Access, clock: Clock, tasks: Tasks) -> None:
         self.access = access
-        self.client = Client(access)
-        self.watches = Watches(self.client)
-        self.discovery = Discovery(self.client)
-        self.servers = Servers(self.client)
+        self._clock, self._tasks = clock, tasks
 
-    async def read(
-        self, reader: Reader, resource: Resource, namespace: str, name: str, selector: str, into: type
-    ) -> list[Any]:
-        namespace = (namespace or await self.client.namespace()) if resource.namespaced else ""
-        watch = self.watches.watch(Target(Resource(*resource[:4]), namespace, name, selector, into))
-        return await watch.read(reader)
+    @cached_property
+    def client(self) -> "Client":
+        from sidecar.kube.client import Client
 
-    async def await_discovery(self, resources: list[Resource]) -> None:
-        """Raises NotReady unless every API server lists them, now or within a moment."""
+        return Client(self.access)
 
-        async def require(server: str | None) -> None:
-            await all_of(self.discovery.require(resource, server) for resource in resources)
+    @cached_property
+    def watches(self) -> "Watches":
+        from sidecar.kube.watches import Watches
 
-        started = monotonic()
-        while True:
-            try:
-                await require(None)
-                return await self.servers.ask_each(require)
-            except NotReady as refusal:
-                waited = monotonic() - started
-                if isinstance(refusal, Unknown) or waited > DISCOVERY_LAG:
-                    raise
-            await asyncio.sleep(0.002 + waited / 8)
+        return Watches(self.client, self._clock, self._tasks)
 
-    async def confirm_served(self, resource: Resource) -> None:
-        """A closed gate must not open on a watch that has died in silence, so discovery gives a second opinion."""
-        if self.watches.urgent:
-            await self.discovery.require_aggregated(resource, max_age=CONFIRMED_FOR)
+    @cached_property
+    def servers(self) -> "Servers":
+        from sidecar.kube.servers import Servers
+
+        return Servers(self.client, self._tasks)
+
+    @cached_property
+    def discovery(self) -> "Discovery":
+        from sidecar.kube.discovery import Discovery
+
+        return Discovery(self.client, self.servers)
 
     async def close(self) -> None:
-        self.servers.close()
-        await self.watches.close()
-        await self.client.close()
+        if "client" in vars(self):
+            await self.client.close()

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import aiohttp
 from yarl import URL
 
-from sidecar.base.version import __version__
-from sidecar.kube import access as account
-from sidecar.kube import light_import
+from sidecar.base.errors import describe
+from sidecar.base.network import USER_AGENT
+from sidecar.base.not_ready import NoCredentials
+from sidecar.base.tls import tls_context
+from sidecar.kube import light_import, pod
 from sidecar.kube.access import Access
-from sidecar.plugin.results import Unknown, describe
-from sidecar.plugin.tls import client_context
 
 light_import.prepare()
 logging.getLogger("kubernetes_asyncio.config").setLevel(logging.CRITICAL)  # It raises what it logs.
@@ -69,12 +69,12 @@ async def connect(access: Access) -> Connection:
             if access.in_pod
             else "set KUBECONFIG, or pass --kubeconfig and --context"
         )
-        raise Unknown("NoCluster", f"no credentials for a cluster: {describe(error)}", remedy) from None
+        raise NoCredentials("NoCluster", f"no credentials for a cluster: {describe(error)}", remedy) from None
     finally:
         # It writes a kubeconfig's keys to temporary files, which would outlive us if we were killed.
         if kube_config := sys.modules.get("kubernetes_asyncio.config.kube_config"):
             kube_config._cleanup_temp_files()
-    api.user_agent = f"readygate/{__version__}"
+    api.user_agent = USER_AGENT
     # The library's own session refuses CAs that Go accepts, and takes proxies from the environment.
     unused = api.rest_client.pool_manager
     api.rest_client.pool_manager = aiohttp.ClientSession(
@@ -87,7 +87,7 @@ async def connect(access: Access) -> Connection:
 def _from_pod(access: Access, settings: Any) -> str:
     from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
 
-    InClusterConfigLoader(str(account.ACCOUNT / "token"), str(account.ACCOUNT / "ca.crt")).load_and_set(settings)
+    InClusterConfigLoader(f"{pod.ACCOUNT}/token", f"{pod.ACCOUNT}/ca.crt").load_and_set(settings)
     # Each API server's certificate names the Service, though it may not name its own address.
     settings.tls_server_name = os.environ["KUBERNETES_SERVICE_HOST"]
     return access.pod.namespace
@@ -128,7 +128,7 @@ def _proxy_for(server: URL) -> str | None:
 
 
 def _tls(settings: Any) -> ssl.SSLContext:
-    context = client_context(ca_file=settings.ssl_ca_cert)
+    context = tls_context(ca_file=settings.ssl_ca_cert)
     if settings.cert_file:
         context.load_cert_chain(settings.cert_file, settings.key_file)
     if not settings.verify_ssl:  # The kubeconfig's own insecure-skip-tls-verify.

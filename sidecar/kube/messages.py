@@ -1,4 +1,4 @@
-"""What goes to and comes from the API server. Importing this loads no network library."""
+"""What goes to and comes from the API server. Importing this module loads no network library."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,11 +6,12 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from sidecar.base.not_ready import Broken, Unknown
 from sidecar.kube.resources import Permission
-from sidecar.plugin.results import Unknown
 
 T = TypeVar("T")
 
+# Bytes in one answer or one watch event. It is many times the largest object that etcd stores.
 MAX_BODY = 32 << 20
 JSON = "application/json"
 
@@ -20,28 +21,32 @@ class Status(msgspec.Struct):
     code: int = 0
 
 
-class Forbidden(Unknown):
-    pass
-
-
 class Throttled(Unknown):
-    pass
+    """The API server answered 429."""
 
 
 class Unreachable(Unknown):
     """No connection could be made."""
 
 
+class TooLarge(Broken):
+    """An answer or a selection is past a limit. Asking again would only repeat the cost."""
+
+
 class Response(NamedTuple):
     status: int
-    body: bytes
+    body: bytearray
     etag: str = ""
 
     @property
     def message(self) -> str:
+        """The text of an error."""
         with suppress(msgspec.MsgspecError, ValueError):
             return msgspec.json.decode(self.body, type=Status).message
         return self.body[:200].decode(errors="replace")
+
+    def decode(self, into: type[T]) -> T:
+        return decode(self.body, into)
 
 
 class Request(NamedTuple):
@@ -50,14 +55,15 @@ class Request(NamedTuple):
     headers: dict[str, str] | None = None
     method: str = "GET"
     body: object = None
-    server: str | None = None  # One API server, in place of the cluster's address.
-    needs: Permission | None = None
-    # Which errors are answers to the question, and not failures of the server.
+    server: str | None = None  # The URL of one API server, in place of the cluster's address.
+    needs: Permission | None = None  # For the log, if the request is forbidden.
+    # Which error responses answer the question. The others are failures of the server.
     is_answer: Callable[[Response], bool] = lambda response: response.status == 404
+    max_body: int = MAX_BODY
 
 
-def decode(data: bytes | msgspec.Raw, into: type[T]) -> T:
+def decode(data: bytes | bytearray | msgspec.Raw, into: type[T]) -> T:
     try:
         return msgspec.json.decode(data, type=into)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise Unknown("ApiError", f"the API server's answer makes no sense: {error}") from None
+        raise Unknown("ApiError", f"the API server's answer is not the JSON that was expected: {error}") from None

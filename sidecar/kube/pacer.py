@@ -5,16 +5,19 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from time import monotonic
 
-from sidecar.plugin.results import Unknown
+from sidecar.base.not_ready import Forbidden, Unknown
 
-# Dry runs can hang on a webhook, so they have slots of their own. Watches are limited elsewhere.
+# Requests at one time. A dry run can hang on a webhook, so writes have their own slots.
+# The number of watches is limited in watches.py.
 SLOTS = {"reads": 4, "writes": 4, "watches": 100}
-RETRY_GAP = 0.25  # Between any two retries, however many checks there are.
+# Seconds between any two retries, however many callers there are.
+RETRY_GAP = 0.25
+# The longest Retry-After that is followed, in seconds.
 MAX_HOLD_OFF = 30.0
 
 
 class Pacer:
-    """Requests that failed last time take turns, and so do all while the server itself is failing."""
+    """Requests that failed last time take turns. While the server itself is failing, all requests take turns."""
 
     def __init__(self) -> None:
         self._slots = {lane: asyncio.Semaphore(count) for lane, count in SLOTS.items()}
@@ -28,7 +31,7 @@ class Pacer:
 
     @asynccontextmanager
     async def turn(self, key: str, lane: str) -> AsyncIterator[None]:
-        # A retry waits without a slot, so that a missing permission does not slow the other checks.
+        # A retry waits without a slot, so that a missing permission does not slow the other requests.
         paced = key in self._failed and await self._wait(key)
         async with self._slots[lane]:
             if self._server_failing and not paced:
@@ -37,12 +40,12 @@ class Pacer:
                 yield
             except Unknown as failure:
                 self._failed.add(key)
-                if failure.reason != "Forbidden":
+                if not isinstance(failure, Forbidden):
                     self._server_failing = True
                     self.hold_off(0 if paced else RETRY_GAP)
                 raise
             self._server_failing = False
-            if key in self._failed:  # What mended this has likely mended the others.
+            if key in self._failed:  # Whatever fixed this request has likely fixed the others too.
                 self._failed.clear()
 
     async def _wait(self, key: str) -> bool:

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 READ = ("get", "list", "watch")
-PROBE_NAME = "readygate-probe"  # Of the object in every dry run.
 
 
 class Resource(NamedTuple):
@@ -73,29 +72,9 @@ class Permission(NamedTuple):
         return f"add this rule to a {role} that is bound to this account: {json.dumps(self.rule())}"
 
 
-class Install(Protocol):
-    """What `inject` knows, offline, of the operator that a check will run beside."""
-
-    @property
-    def namespace(self) -> str:
-        """The pod's namespace."""
-
-    def resource(self, spelling: str) -> Resource:
-        """The resource that kubectl spells this way."""
-
-    def webhook_services(self, resource: Resource, name: str) -> Iterable[tuple[str, str]]:
-        """The namespace and name of each Service that this CRD or webhook configuration may call."""
-
-
-CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", False, "CustomResourceDefinition")
-WEBHOOK_CONFIGURATIONS = tuple(
-    Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", False, kind)
-    for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
-)
-PODS = Resource("", "v1", "pods")
-SERVICES = Resource("", "v1", "services")
 EVENTS = Resource("", "v1", "events")
 ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices")
 
-# Granted cluster-wide, by name, so that no manifest needs an object in the `default` namespace.
+# What it takes to ask each API server. It is granted for the whole cluster, by name, so that no manifest
+# needs an object in the `default` namespace.
 LIST_API_SERVERS = ENDPOINT_SLICES.permission(["get"], "kubernetes")

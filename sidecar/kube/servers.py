@@ -1,69 +1,85 @@
-"""The API servers behind the `kubernetes` Service, each of which has its own caches."""
+"""The API servers behind the `kubernetes` Service. Each has its own caches, so one can lag behind another."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
 
-from sidecar.base.network import all_of
-from sidecar.checks.objects import EndpointSlice
-from sidecar.kube.client import Client
-from sidecar.kube.messages import Forbidden, Request, Response, Unreachable, decode
-from sidecar.kube.resources import ENDPOINT_SLICES
-from sidecar.plugin.fields import join_address
-from sidecar.plugin.results import Unknown
+import msgspec
 
-BELIEVED_FOR = 5.0
+from sidecar.base.addresses import Address
+from sidecar.base.not_ready import Forbidden, NotReady
+from sidecar.base.tasks import Tasks, all_of
+from sidecar.kube.client import Client
+from sidecar.kube.messages import Request, Response, Unreachable
+from sidecar.kube.resources import ENDPOINT_SLICES
+
+# Seconds to cache the list of servers.
+MAX_AGE = 5.0
+
+
+class _Port(msgspec.Struct):
+    port: int
+
+
+class _Endpoint(msgspec.Struct):
+    addresses: list[str]
+
+
+class _Slice(msgspec.Struct):
+    endpoints: list[_Endpoint] | None = None
+    ports: list[_Port] | None = None
 
 
 class Servers:
-    def __init__(self, client: Client) -> None:
-        self._client = client
-        self._survey: asyncio.Task[list[str] | Unknown] | None = None
+    def __init__(self, client: Client, tasks: Tasks) -> None:
+        self._client, self._tasks = client, tasks
+        self._search: asyncio.Task[None] | None = None
+        self._found: list[str] | NotReady = []
         self._expires = 0.0
 
-    async def ask_each(self, ask: Callable[[str], Awaitable[None]]) -> None:
-        """Asks each that is in reach, where there are several."""
+    async def urls(self) -> list[str]:
+        """The servers that this pod can reach, if the cluster has several. Otherwise the list is empty."""
         if not self._client.access.in_pod:
-            return
-        # One survey serves all checks, and outlives any one's deadline.
-        if not self._survey or (self._survey.done() and monotonic() >= self._expires):
-            self._survey = asyncio.create_task(self._find())
-        servers = await asyncio.shield(self._survey)
-        if isinstance(servers, Unknown):
-            raise servers.copy()
+            return []
+        # All callers share one search, which goes on even if a caller gives up.
+        if not self._search or (self._search.done() and monotonic() >= self._expires):
+            self._search = self._tasks.start(self._find())
+        await asyncio.shield(self._search)
+        if isinstance(self._found, NotReady):
+            raise self._found.copy()
+        return self._found
+
+    async def ask_each(self, urls: list[str], ask: Callable[[str], Awaitable[None]]) -> None:
         try:
-            await all_of(ask(server) for server in servers)
+            await all_of(ask(url) for url in urls)
         except Unreachable:
             self._expires = 0
             raise
 
-    def close(self) -> None:
-        if self._survey:
-            self._survey.cancel()
-
-    async def _find(self) -> list[str] | Unknown:
+    async def _find(self) -> None:
         try:
             listed = await self._client.fetch(Request(ENDPOINT_SLICES.path("default", "kubernetes")), _several)
         except Forbidden:
             listed = []
-        except Unknown as trouble:
-            return trouble
-        in_reach = await asyncio.gather(*map(self._is_in_reach, listed))
-        self._expires = monotonic() + BELIEVED_FOR
-        return [server for server, reached in zip(listed, in_reach, strict=True) if reached]
+        except NotReady as error:
+            self._found = error.copy()
+            return
+        reachable = await asyncio.gather(*map(self._is_reachable, listed))
+        self._found = [url for url, reached in zip(listed, reachable, strict=True) if reached]
+        self._expires = monotonic() + MAX_AGE
 
-    async def _is_in_reach(self, server: str) -> bool:
+    async def _is_reachable(self, url: str) -> bool:
         try:
-            await self._client.fetch(Request("/version", server=server, is_answer=lambda _: True), bool)
-        except Unknown as trouble:
-            return not isinstance(trouble, Unreachable)
+            await self._client.fetch(Request("/version", server=url, is_answer=lambda _: True), bool)
+        except NotReady as error:
+            return not isinstance(error, Unreachable)
         return True
 
 
 def _several(response: Response) -> list[str]:
     if response.status == 404:
         return []
-    found = decode(response.body, EndpointSlice)
+    found = response.decode(_Slice)
     ports = [port.port for port in found.ports or ()][:1]
-    servers = [f"https://{join_address(e.addresses[0], port)}" for e in found.endpoints or () for port in ports]
-    return servers if len(servers) > 1 else []
+    urls = [f"https://{Address.of(e.addresses[0], port)}" for e in found.endpoints or () for port in ports]
+    return urls if len(urls) > 1 else []

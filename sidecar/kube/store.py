@@ -1,25 +1,36 @@
-"""The objects of one watch, with only the fields that are wanted. No I/O."""
+"""What is kept of the objects of one watch. No I/O."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
 
-from sidecar.kube.messages import MAX_BODY, Status, decode
-from sidecar.plugin.results import Unknown
+from sidecar.base.not_ready import Unknown
+from sidecar.kube.messages import MAX_BODY, Status, TooLarge, decode
+
+# Objects in one selection. Their names and verdicts then take about 15 MiB.
+MAX_OBJECTS = 50_000
+# Bytes of JSON in one selection whose objects are kept whole.
+MAX_KEPT = 32 << 20
+
+NARROW_IT = "use a narrower selector, or a name"
 
 
-class _Metadata(msgspec.Struct, rename="camel"):
-    resource_version: str = ""  # Some aggregated APIs give none.
+class Shape(NamedTuple):
+    """How an object is reduced when it arrives: it is decoded `into` a type, and then passed to `keep`."""
+
+    into: Any = dict
+    keep: Callable[[Any], Any] | None = None
+
+
+class Metadata(msgspec.Struct, rename="camel"):
     name: str = ""
+    resource_version: str = ""  # Some aggregated APIs give none.
+    next_page: str = msgspec.field(default="", name="continue")
 
 
-class _Header(msgspec.Struct):
-    metadata: _Metadata
-
-
-class _List(_Header):
-    items: list[msgspec.Raw] | None
+class Header(msgspec.Struct):
+    metadata: Metadata
 
 
 class _Event(msgspec.Struct):
@@ -27,64 +38,72 @@ class _Event(msgspec.Struct):
     object: msgspec.Raw
 
 
-class Stored(NamedTuple):
-    name: str
+class _Stored(NamedTuple):
     version: str
     value: Any
-
-
-def parse_object(data: bytes | msgspec.Raw, into: type | None) -> Stored:
-    metadata = decode(data, _Header).metadata
-    return Stored(metadata.name, metadata.resource_version or str(hash(bytes(data))), into and decode(data, into))
-
-
-def parse_list(data: bytes, into: type | None) -> tuple[str, list[Stored]]:
-    listed = decode(data, _List)
-    return listed.metadata.resource_version, [parse_object(item, into) for item in listed.items or ()]
+    size: int
 
 
 class Store:
-    def __init__(self, into: type | None) -> None:
-        self._into = into
-        self.objects: dict[str, Stored] = {}
-        self.version = ""
+    def __init__(self, shape: Shape | None) -> None:
+        """With no shape, only the names and versions are kept."""
+        self.version = ""  # Where a watch continues from.
+        self._shape = shape
+        self._objects: dict[str, _Stored] = {}
+        self._size = 0
         self._line = bytearray()
 
-    def version_of(self, name: str) -> str | None:
-        return self.objects[name].version if name in self.objects else None
+    def values(self) -> list[Any]:
+        return [stored.value for stored in self._objects.values()]
 
-    def matches(self, objects: Iterable[Stored]) -> bool:
-        return {o.name: o.version for o in objects} == {o.name: o.version for o in self.objects.values()}
+    def versions(self) -> dict[str, str]:
+        return {name: stored.version for name, stored in self._objects.items()}
 
-    def replace(self, version: str, objects: Iterable[Stored]) -> None:
-        self.version, self.objects = version, {stored.name: stored for stored in objects}
+    def put(self, data: bytearray | msgspec.Raw) -> None:
+        metadata, value, size = decode(data, Header).metadata, None, 0
+        if self._shape:
+            value = decode(data, self._shape.into)
+            if self._shape.keep:
+                value = self._shape.keep(value)
+            else:
+                size = len(data)
+        self._remove(metadata.name)
+        self._objects[metadata.name] = _Stored(metadata.resource_version or str(hash(bytes(data))), value, size)
+        self._size += size
+        if len(self._objects) > MAX_OBJECTS:
+            raise TooLarge("TooLarge", f"more objects match than the limit of {MAX_OBJECTS:,}", NARROW_IT)
+        if self._size > MAX_KEPT:
+            cause = f"the objects that match are larger than the limit of {MAX_KEPT >> 20} MiB"
+            raise TooLarge("TooLarge", cause, f"{NARROW_IT}; a plugin can also pass `keep`")
+
+    def feed(self, piece: bytes) -> bool:
+        """Takes the next piece of a watch stream, cut anywhere. Returns whether an object changed."""
+        self._line += piece
+        if len(self._line) > MAX_BODY:
+            raise TooLarge("TooLarge", f"a watch event is larger than the limit of {MAX_BODY >> 20} MiB")
+        if b"\n" not in piece:
+            return False
+        *lines, self._line = self._line.split(b"\n")
+        changes = [self._apply(decode(line, _Event)) for line in lines if not line.isspace() and line]
+        return any(changes)
 
     def end_stream(self) -> bool:
-        """Whether the stream ended between lines."""
+        """Returns whether the stream ended between two events."""
         partial, self._line = self._line, bytearray()
         return not partial.strip()
 
-    def feed(self, piece: bytes) -> set[str]:
-        """Takes any piece of a watch stream, and returns the names of the objects that changed."""
-        self._line += piece
-        if len(self._line) > MAX_BODY:
-            raise Unknown("ApiError", "a watch sent a line with no end")
-        if b"\n" not in piece:
-            return set()
-        *lines, self._line = self._line.split(b"\n")
-        return {name for line in lines if line.strip() and (name := self._apply(bytes(line)))}
-
-    def _apply(self, line: bytes) -> str | None:
-        event = decode(line, _Event)
+    def _apply(self, event: _Event) -> bool:
         if event.type not in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK"):
             status = decode(event.object, Status)
             raise Unknown("WatchLost", f"the watch ended with {status.code}: {status.message}")
-        stored = parse_object(event.object, self._into if event.type != "BOOKMARK" else None)
-        self.version = stored.version
-        if event.type == "BOOKMARK":
-            return None
+        metadata = decode(event.object, Header).metadata
         if event.type == "DELETED":
-            self.objects.pop(stored.name, None)
-        else:
-            self.objects[stored.name] = stored
-        return stored.name
+            self._remove(metadata.name)
+        elif event.type != "BOOKMARK":
+            self.put(event.object)
+        self.version = metadata.resource_version
+        return event.type != "BOOKMARK"
+
+    def _remove(self, name: str) -> None:
+        if stored := self._objects.pop(name, None):
+            self._size -= stored.size

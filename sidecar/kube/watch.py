@@ -1,214 +1,203 @@
-"""Keeps one object, or one selection, up to date: list, then watch; or poll where watching is not possible."""
+"""Keeps one object, or one selection, up to date. `watches.py` tells each watch when to list and to stream."""
 
 import asyncio
 import random
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
-from time import monotonic
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Callable
+from enum import Enum, auto
 
-from sidecar.kube.messages import JSON, Forbidden, Request, Response, Throttled
-from sidecar.kube.resources import READ, Resource
-from sidecar.kube.store import Store, Stored, parse_list, parse_object
-from sidecar.plugin.results import NotReady, Unknown, describe
+from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal, Timer
+from sidecar.base.not_ready import Forbidden, NotReady, Unknown
+from sidecar.kube.client import Client
+from sidecar.kube.lister import Lister
+from sidecar.kube.messages import Throttled, TooLarge
+from sidecar.kube.store import Shape, Store
+from sidecar.kube.target import Target
 
-if TYPE_CHECKING:
-    from sidecar.kube.watches import Watches
-
+# Seconds before a failed watch lists again. The pause doubles up to the maximum, which bounds the time to recover.
 FIRST_BACKOFF, MAX_BACKOFF = 0.1, 2.0
-LONG_WATCH = (30, 60)  # Seconds, at random so that watches do not all end together.
-SHORT_WATCH = 3  # While the gate is closed, a dead connection must show quickly.
-SILENCE = 1.5  # How long after its timeout a watch that has not ended counts as dead.
-SETTLE = 0.1  # For a stream to catch up; and `wait` is often done before it would need one.
+# Bytes a second that one watch may use for repeated lists, so that a large list is repeated rarely.
+LIST_BANDWIDTH = 1_000_000
+# Seconds before a selection that was past a limit is tried again. Somebody may have deleted objects by then.
+TOO_LARGE_PAUSE = 600.0
+# Seconds between a list and the start of its stream. Often the reader is done by then, and needs no stream.
+STREAM_DELAY = 0.05
+# Seconds that a stream gets to deliver the events that were missed while the API server was throttling it.
+CATCH_UP = 0.1
+# The API server ends a stream at its timeout. A stream that is open this many seconds later is dead.
+DEAD_AFTER = 1.5
+# A stream that ends sooner than this, with no event, was cut. Starting it again at once would be a busy loop.
+SHORTEST_STREAM = 1.0
 
 
-class Reader(Protocol):
-    waiting: bool
-    polls_api: bool
-
-    def wake(self) -> None: ...
-
-
-class Target(NamedTuple):
-    resource: Resource
-    namespace: str = ""
-    name: str = ""
-    selector: str = ""
-    into: type = dict
-    metadata_only: bool = False
-
-    @property
-    def kept(self) -> type | None:
-        return None if self.metadata_only else self.into
-
-    def request(self, *, as_list: bool, query: dict[str, str] | None = None) -> Request:
-        needs = self.resource.permission(READ if self.name else READ[1:], self.name, self.namespace)
-        shape = "PartialObjectMetadata" + ("List" if as_list and not query else "")
-        headers = {"Accept": f"{JSON};as={shape};g=meta.k8s.io;v=v1,{JSON}"} if self.metadata_only else None
-        if not as_list:
-            return Request(self.resource.path(self.namespace, self.name), None, headers, needs=needs)
-        chosen = {"fieldSelector": f"metadata.name={self.name}"} if self.name else {}
-        chosen |= {"labelSelector": self.selector} if self.selector else {}
-        return Request(self.resource.path(self.namespace), chosen | (query or {}), headers, needs=needs)
+class WatchState(Enum):
+    NEW = auto()  # Nothing is known yet.
+    LISTED = auto()  # The objects are as they were at `listed_at`.
+    STREAMING = auto()  # Changes arrive as they happen.
+    THROTTLED = auto()  # The API server has refused the stream for now. It will continue from the same version.
+    FAILED = auto()  # The objects may be out of date, and `error` says why.
 
 
 class Watch:
-    def __init__(self, target: Target, watches: "Watches") -> None:
-        self.target, self.store = target, Store(target.kept)
-        self.readers: set[Reader] = set()
-        self.trouble: NotReady | None = None  # Why the store cannot be trusted.
-        self.tried = asyncio.Event()
-        self._watches, self._client = watches, watches.client
-        self._may_list = self._may_watch = True
-        self._pause: asyncio.Timeout | None = None
-        self.task = asyncio.create_task(self._run())
+    def __init__(
+        self, client: Client, target: Target, shape: Shape, clock: Clock, on_change: Callable[[], None]
+    ) -> None:
+        self.target = target
+        self.state = WatchState.NEW
+        self.store: Store | None = None
+        self.error: NotReady | None = None
+        self.revision = 0  # Goes up whenever the objects or the error change.
+        self.listed_at = LONG_AGO  # When the last list began, whether or not it worked.
+        self.next_list_at = LONG_AGO  # A list that no reader is waiting for must not begin sooner.
+        self.can_stream = True
+        self.stream_seconds = 0  # The timeout of each stream. Zero means that it must not stream.
+        self._client, self._shape, self._clock, self._on_change = client, shape, clock, on_change
+        self._lister = Lister(client, target)
+        self._list_wanted_since = LONG_AGO
+        self._backoff = FIRST_BACKOFF
+        self._instructed, self._listed = Signal(), Signal()
 
-    @property
-    def awaited(self) -> bool:
-        return any(reader.waiting for reader in self.readers)
+    def stream_for(self, seconds: int, *, restart: bool = False) -> None:
+        """Starts streaming, or stops if `seconds` is 0. Without `restart`, a new timeout is for the next stream."""
+        switched = bool(seconds) != bool(self.stream_seconds)
+        self.stream_seconds = seconds
+        if switched or restart:
+            self._instructed.send()
 
-    async def read(self, reader: Reader) -> list[Any]:
-        await self.tried.wait()
-        self._watches.subscribe(reader, self)
-        if self.trouble:
-            raise self.trouble.copy()
-        return [stored.value for stored in self.store.objects.values()]
+    def request_list(self, since: float) -> None:
+        """Makes sure that a list begins at or after that time."""
+        if since > max(self.listed_at, self._list_wanted_since):
+            self._list_wanted_since = since
+            self._instructed.send()
 
-    def nudge(self) -> None:
-        """Ends the current stream or pause, so that the way to follow is chosen again."""
-        if self._pause and not self._pause.expired():
-            self._pause.reschedule(0)
+    async def wait_for_list(self, since: float = LONG_AGO) -> None:
+        self.request_list(since)
+        while self.state is WatchState.NEW or self.listed_at < since:
+            await self._clock.wait(self._listed.next())
 
-    @asynccontextmanager
-    async def _until_nudged(self, limit: float | None = None) -> AsyncIterator[None]:
-        try:
-            with suppress(TimeoutError):
-                async with asyncio.timeout(limit) as self._pause:
-                    yield
-        finally:
-            self._pause = None
-
-    async def _sleep(self, limit: float | None) -> None:
-        async with self._until_nudged(limit):
-            await asyncio.Future()
-
-    def _publish(self, trouble: NotReady | None, changed: set[str] | None = None) -> None:
-        repeated = trouble and self.trouble and trouble.reason == self.trouble.reason
-        self.trouble = trouble
-        self.tried.set()
-        if not repeated:
-            for reader in self.readers:
-                reader.wake()
-            self._watches.changed(self, changed)
-
-    async def _run(self) -> None:
-        backoff = FIRST_BACKOFF
+    async def run(self) -> None:
         while True:
-            started = monotonic()
             try:
+                await self._step()
+            except NotReady as error:
+                self._fail(error)
+            self._listed.send()
+
+    async def _step(self) -> None:
+        if self.state is WatchState.NEW or self._list_wanted_since > self.listed_at:
+            await self._list()
+        elif not (self.stream_seconds and self.can_stream):
+            await self._stop_streaming()
+        elif self.state is WatchState.FAILED:
+            if not await self._pause(self.next_list_at):
                 await self._list()
-                await self._follow()
-            except NotReady as trouble:
-                self._publish(trouble.copy())
-            except Exception as error:  # A watch that died unnoticed would serve old objects for ever.
-                self._publish(Unknown("ApiError", describe(error)))
-            lasted = monotonic() - started
-            backoff = FIRST_BACKOFF if lasted > MAX_BACKOFF else min(2 * backoff, MAX_BACKOFF)
-            await asyncio.sleep(backoff * random.uniform(0.5, 1))
+        elif self.state is WatchState.LISTED and self._clock.now() - self.listed_at > SHORTEST_STREAM:
+            await self._list()  # The API server may no longer have the events since that old list.
+        else:
+            await self._stream_until_instructed()
+
+    async def _pause(self, until: float) -> bool:
+        """Returns whether a new instruction ended the pause."""
+        instructed = self._instructed.next()
+        await self._clock.wait(instructed, until=until)
+        return instructed.done()
+
+    async def _stop_streaming(self) -> None:
+        if self.state is WatchState.STREAMING:
+            self.state = WatchState.LISTED
+        await self._pause(NEVER)
 
     async def _list(self) -> None:
-        self._may_list = self._may_watch = True
+        began, could_stream, bytes_before = self._clock.now(), self.can_stream, self._lister.bytes_read
+        if self.state is WatchState.FAILED:  # The permissions may have changed.
+            self._lister.may_list = self.can_stream = True
+        self.next_list_at = NEVER
         try:
-            found = await self._fetch(self.target)
-        except Forbidden:
-            if not self.target.name:
-                raise
-            self._may_list = self._may_watch = False
-            found = await self._fetch(self.target)
-        self.store.replace(*found)
-        self._may_watch &= bool(self.store.version)
-        self._publish(None)
-
-    async def _fetch(self, target: Target) -> tuple[str, list[Stored]]:
-        def parse(response: Response) -> tuple[str, list[Stored]]:
-            if not self._may_list:
-                return "", [] if response.status == 404 else [parse_object(response.body, target.kept)]
-            if response.status == 404:
-                raise NotReady("KindNotServed", f"{target.resource.full_name} is not served")
-            return parse_list(response.body, target.kept)
-
-        return await self._client.fetch(target.request(as_list=self._may_list), parse)
-
-    async def _follow(self) -> None:
-        watches = self._watches
-        if not self.awaited:
-            await self._sleep(SETTLE)
-        while True:
-            if index := await watches.index_for(self):
-                await self._follow_index(index)
-            elif not await self._stream_if_allowed():
-                await self._poll()
-
-    async def _follow_index(self, index: "Watch") -> None:
-        name, seen = self.target.name, self.store.version_of(self.target.name)
-        while not index.trouble:
-            latest = index.store.version_of(name)
-            if latest == seen:
-                await self._sleep(None)
-            elif (seen := latest) != self.store.version_of(name):
-                await self._refetch()
-
-    async def _poll(self) -> None:
-        _, objects = await self._fetch(self.target._replace(metadata_only=True))
-        if self.trouble or not self.store.matches(objects):
-            await self._refetch()
-
-    async def _refetch(self) -> None:
-        self.store.replace(*await self._fetch(self.target))
-        self._publish(None)
-
-    async def _stream_if_allowed(self) -> bool:
-        """Streams once, or else waits until it is time to poll and returns False."""
-        watches, streaming = self._watches, False
-        async with self._until_nudged(watches.poll_period(self)):
-            if not self._may_watch or (watches.crowded and not self.awaited and not self.target.metadata_only):
-                await asyncio.Future()
-            streaming = await watches.streams.acquire()
-        if not streaming:
-            return False
-        try:
-            async with self._until_nudged():
-                await self._stream()
-        except Forbidden:
-            self._may_watch = False
-        except Throttled as trouble:  # The version is still good; the client waits out Retry-After.
-            self._publish(trouble.copy())
+            changed = await self._update_store()
         finally:
-            watches.streams.release()
-        return True
+            self.listed_at = began
+            self.next_list_at = self._clock.now() + (self._lister.bytes_read - bytes_before) / LIST_BANDWIDTH
+        self.can_stream &= bool(self.store and self.store.version)
+        self.state = WatchState.STREAMING if self.stream_seconds and self.can_stream else WatchState.LISTED
+        if changed or self.error or could_stream != self.can_stream:
+            self._publish(None)
+        self._listed.send()
+        if self.state is WatchState.STREAMING and self._list_wanted_since <= began:
+            await self._pause(self._clock.now() + STREAM_DELAY)
+
+    async def _update_store(self) -> bool:
+        """Returns whether an object changed. Objects that are already known are first compared by metadata."""
+        known = self.store.versions() if self.store else None
+        if self.store and known:
+            latest = await self._lister.fetch(None)
+            if latest.versions() == known:
+                self.store.version = latest.version
+                return False
+        self.store = await self._lister.fetch(self._shape)
+        return self.store.versions() != known
+
+    async def _stream_until_instructed(self) -> None:
+        if self.state is WatchState.LISTED:
+            self.state = WatchState.STREAMING
+        stream = asyncio.create_task(self._stream())
+        try:
+            await self._clock.wait(stream, self._instructed.next())
+        finally:
+            stream.cancel()
+            await asyncio.wait([stream])
+        try:
+            if not stream.cancelled():
+                stream.result()
+        except Forbidden:  # The account may still be allowed to list.
+            self.state, self.can_stream = WatchState.LISTED, False
+            self.request_list(self._clock.now())
+            self._on_change()
+        except Throttled as error:  # The client waits for as long as Retry-After says.
+            self.state = WatchState.THROTTLED
+            self._publish(error)
 
     async def _stream(self) -> None:
-        seconds = SHORT_WATCH if self._watches.urgent else random.randint(*LONG_WATCH)
-        version, loop = self.store.version, asyncio.get_running_loop()
+        assert self.store
+        store, version, began = self.store, self.store.version, self._clock.now()
         query = {"watch": "1", "allowWatchBookmarks": "true", "resourceVersion": version}
-        request = self.target.request(as_list=True, query=query | {"timeoutSeconds": str(seconds)})
-        caught_up: asyncio.TimerHandle | None = None
+        request = self.target.list_request(query | {"timeoutSeconds": str(self.stream_seconds)})
+        catching_up: Timer | None = None
 
         def opened() -> None:
-            nonlocal caught_up
-            if self.trouble:
-                caught_up = loop.call_later(SETTLE, self._publish, None)
+            nonlocal catching_up
+            if self.state is WatchState.THROTTLED:
+                catching_up = self._clock.call_later(CATCH_UP, self._caught_up)
 
         def consume(piece: bytes) -> None:
-            if changed := self.store.feed(piece):
-                self._publish(self.trouble, changed)
+            if store.feed(piece):
+                self.revision += 1
+                self._on_change()
 
-        started = monotonic()
         try:
-            await self._client.stream(request, seconds + SILENCE, consume, opened)
+            await self._client.stream(request, self.stream_seconds + DEAD_AFTER, consume, opened)
         finally:
-            whole = self.store.end_stream()
-            if caught_up:
-                caught_up.cancel()
-        if not whole or (monotonic() - started < 1 and self.store.version == version):
-            raise Unknown("WatchLost", "the watch was cut short")
+            ended_whole = store.end_stream()
+            if catching_up:
+                catching_up.cancel()
+        if not ended_whole or (self._clock.now() - began < SHORTEST_STREAM and store.version == version):
+            raise Unknown("WatchLost", "the connection of the watch was cut")
+
+    def _caught_up(self) -> None:
+        self.state = WatchState.STREAMING
+        self._publish(None)
+
+    def _fail(self, error: NotReady) -> None:
+        now = self._clock.now()
+        worked_for_a_while = self.state is WatchState.STREAMING and now - self.listed_at > MAX_BACKOFF
+        self._backoff = FIRST_BACKOFF if worked_for_a_while else min(2 * self._backoff, MAX_BACKOFF)
+        pause = self._backoff * random.uniform(0.5, 1)
+        if isinstance(error, TooLarge):
+            pause, self.store = TOO_LARGE_PAUSE, None
+        self.next_list_at = max(self.next_list_at, now + pause)
+        self.state, self.can_stream = WatchState.FAILED, True
+        self._publish(error)
+
+    def _publish(self, error: NotReady | None) -> None:
+        before, self.error = self.error, error and error.copy()
+        if not (before and error and (type(before), before.cause) == (type(error), error.cause)):
+            self.revision += 1
+            self._on_change()

@@ -1,109 +1,137 @@
-"""All the watches of one cluster, shared between checks and kept to a few connections."""
+"""All the watches of one cluster, kept to a few connections and a few requests.
+
+A watch is *awaited* while a reader is waiting for it to change. Awaited watches get the streams first.
+Those that get no stream are polled in turn. Any other watch is listed again only when a reader asks.
+"""
 
 import asyncio
-from collections import Counter
+import random
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 
+from sidecar.base.clock import LONG_AGO, Clock, Signal
+from sidecar.base.tasks import Tasks
 from sidecar.kube.client import Client
-from sidecar.kube.watch import Reader, Target, Watch
-from sidecar.plugin.results import Unknown
+from sidecar.kube.store import Shape
+from sidecar.kube.target import Target
+from sidecar.kube.watch import Watch, WatchState
 
-MAX_STREAMS = 12  # Each is a connection.
-AWAITED_POLL, SETTLED_POLL = 0.25, 1.0
-POLL_GAP = 0.02  # All polling together stays within 50 requests a second.
+# Each stream takes a connection, because the client speaks HTTP/1.1.
+MAX_STREAMS = 12
+# A stream that dies in silence is noticed only at its timeout, so awaited streams are short. The timeout
+# grows with their number, which keeps their renewals to one request every two seconds in all.
+SHORTEST_TIMEOUT, TIMEOUT_PER_AWAITED_STREAM = 3, 2
+# The timeout of the other streams, in seconds. It is random so that they do not all end together.
+LONG_TIMEOUT = (30, 60)
+# Seconds between two decisions on which watches stream, so that a burst of changes needs only one decision.
+SHARING_GAP = 0.005
+# Seconds between two polls. Polling is fast while objects are changing, as in an install, and then slows down.
+SHORTEST_POLL_GAP, LONGEST_POLL_GAP = 0.02, 1.25
+SECONDS_TO_SLOW_DOWN = 25.0
+# Seconds between two polls of the same object.
+SHORTEST_POLL_PERIOD = 0.25
+
+
+@dataclass(eq=False)
+class SharedWatch:
+    key: Hashable
+    watch: Watch
+    task: asyncio.Task[None]
+    readers: int = 0
+    listeners: set[Callable[[], None]] = field(default_factory=set)
+    waiting_readers: int = 0
+    has_short_stream: bool = False
+    # Streams go to awaited watches in a random order. In a fixed order, the objects that have streams
+    # could be the last to be created, and all the others would be found only then.
+    rank: float = field(default_factory=random.random)
+
+    @property
+    def awaited(self) -> bool:
+        return self.waiting_readers > 0 or self.watch.error is not None
 
 
 class Watches:
-    """Past MAX_STREAMS names, one metadata-only watch on the collection, the index, tells each name when to
-    fetch. Where RBAC forbids that, the streams go to the objects that a check still waits on, and the rest
-    are polled.
-    """
+    def __init__(self, client: Client, clock: Clock, tasks: Tasks) -> None:
+        self._client, self._clock, self._tasks = client, clock, tasks
+        self._shared: dict[Hashable, SharedWatch] = {}
+        self._changed_at = clock.now()
+        self._needs_changed = Signal()
+        tasks.start(self._share_streams())
+        tasks.start(self._poll())
 
-    def __init__(self, client: Client) -> None:
-        self.client = client
-        self.streams = asyncio.Semaphore(MAX_STREAMS)
-        self.urgent = True
-        self._watches: dict[Target, Watch] = {}
-        self._indexes: dict[Target, Watch] = {}
-        self._names: Counter[Target] = Counter()
-        self._read_by: dict[Reader, set[Watch]] = {}
-        self._waiting: set[Reader] = set()
+    def acquire(self, target: Target, shape: Shape, owner: Hashable) -> SharedWatch:
+        """Readers share a watch. If the shape has a `keep` function, only readers with the same owner do."""
+        key = (target, shape.into, owner if shape.keep else None)
+        if key not in self._shared:
+            watch = Watch(self._client, target, shape, self._clock, lambda: self._notify(key))
+            self._shared[key] = SharedWatch(key, watch, self._tasks.start(watch.run()))
+            self._needs_changed.send()
+        shared = self._shared[key]
+        shared.readers += 1
+        return shared
 
-    @property
-    def crowded(self) -> bool:
-        return len(self._watches) > MAX_STREAMS
+    def release(self, shared: SharedWatch) -> None:
+        shared.readers -= 1
+        if not shared.readers:
+            shared.task.cancel()
+            del self._shared[shared.key]
+            self._needs_changed.send()
 
-    def watch(self, target: Target) -> Watch:
-        if target not in self._watches:
-            self._watches[target] = Watch(target, self)
-            self._names[_collection(target)] += 1
-        return self._watches[target]
+    def count_waiting(self, shared: SharedWatch, change: int) -> None:
+        was_awaited = shared.awaited
+        shared.waiting_readers += change
+        if shared.awaited != was_awaited:
+            self._needs_changed.send()
 
-    def subscribe(self, reader: Reader, watch: Watch) -> None:
-        watch.readers.add(reader)
-        self._read_by.setdefault(reader, set()).add(watch)
+    def _notify(self, key: Hashable) -> None:
+        if shared := self._shared.get(key):
+            if shared.awaited:
+                self._changed_at = self._clock.now()
+            for listener in shared.listeners:
+                listener()
+            if shared.watch.state is not WatchState.STREAMING or shared.has_short_stream != shared.awaited:
+                self._needs_changed.send()
 
-    def forget(self, reader: Reader) -> None:
-        self._waiting.discard(reader)
-        for watch in self._read_by.pop(reader, ()):
-            watch.readers.discard(reader)
-            if not watch.readers:
-                watch.trouble = Unknown("WatchLost", "the watch was closed")
-                watch.task.cancel()
-                del self._watches[watch.target]
-                self._names[_collection(watch.target)] -= 1
+    async def _share_streams(self) -> None:
+        while True:
+            ordered = sorted((shared for shared in self._shared.values() if shared.watch.can_stream), key=_priority)
+            chosen = set(ordered[:MAX_STREAMS])
+            short = max(SHORTEST_TIMEOUT, TIMEOUT_PER_AWAITED_STREAM * sum(shared.awaited for shared in chosen))
+            for shared in self._shared.values():
+                if shared not in chosen:
+                    shared.watch.stream_for(0)
+                elif shared.awaited:
+                    shared.watch.stream_for(short, restart=not shared.has_short_stream)
+                elif shared.has_short_stream or not shared.watch.stream_seconds:
+                    shared.watch.stream_for(random.randint(*LONG_TIMEOUT), restart=True)
+                shared.has_short_stream = shared in chosen and shared.awaited
+            began = self._clock.now()
+            await self._clock.wait(self._needs_changed.next())
+            await self._clock.wait(until=began + SHARING_GAP)
 
-    def reconsider(self, reader: Reader) -> None:
-        """Called after each result: a check that starts or stops waiting changes how its objects are followed."""
-        if reader.waiting != (reader in self._waiting):
-            self._waiting ^= {reader}
-            if reader.waiting or self.crowded:
-                for watch in self._read_by.get(reader, ()):
-                    watch.nudge()
-
-    def set_urgent(self, urgent: bool) -> None:
-        self.urgent = urgent
-        if urgent:
-            for watch in self._all():
-                watch.nudge()
-
-    def poll_period(self, watch: Watch) -> float:
-        return max(AWAITED_POLL if watch.awaited else SETTLED_POLL, POLL_GAP * len(self._watches))
-
-    async def index_for(self, watch: Watch) -> Watch | None:
-        collection = _collection(watch.target)
-        if not watch.target.name or self._names[collection] <= MAX_STREAMS:
-            return None
-        if collection not in self._indexes:
-            self._indexes[collection] = Watch(collection, self)
-        index = self._indexes[collection]
-        await index.tried.wait()
-        return None if index.trouble else index
-
-    def changed(self, watch: Watch, names: set[str] | None) -> None:
-        """Passes an index's news on to the watches that follow it. No names means all."""
-        index = watch.target
-        if not index.metadata_only:
-            return
-        if watch.trouble and watch.trouble.reason == "Forbidden":
-            watch.task.cancel()
-        targets = (
-            [target for target in self._watches if _collection(target) == index]
-            if names is None
-            else [index._replace(name=name, metadata_only=False) for name in names]
-        )
-        for target in targets:
-            if target in self._watches:
-                self._watches[target].nudge()
-
-    async def close(self) -> None:
-        tasks = [watch.task for watch in self._all()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
-    def _all(self) -> list[Watch]:
-        return [*self._watches.values(), *self._indexes.values()]
+    async def _poll(self) -> None:
+        polled_at = LONG_AGO
+        while True:
+            now = self._clock.now()
+            polled = [s.watch for s in self._shared.values() if s.awaited and not s.watch.stream_seconds]
+            if not polled:
+                await self._clock.wait(self._needs_changed.next())
+                await self._clock.sleep(SHORTEST_POLL_GAP)
+                continue
+            quiet = min((now - self._changed_at) / SECONDS_TO_SLOW_DOWN, 1)
+            gap = max(SHORTEST_POLL_GAP, LONGEST_POLL_GAP * quiet**2)
+            watch = min(polled, key=_next_poll_at)
+            if now >= max(polled_at + gap, _next_poll_at(watch)):
+                polled_at = now
+                watch.request_list(now)
+            await self._clock.sleep(min(gap, SHORTEST_POLL_PERIOD))
 
 
-def _collection(target: Target) -> Target:
-    return target._replace(name="", selector="", metadata_only=True)
+def _priority(shared: SharedWatch) -> tuple[bool, bool, bool, float]:
+    """The lowest comes first. A selection comes before a name, because listing it again costs more."""
+    watch = shared.watch
+    return not shared.awaited, bool(watch.target.name), not watch.stream_seconds, shared.rank
+
+
+def _next_poll_at(watch: Watch) -> float:
+    return max(watch.listed_at + SHORTEST_POLL_PERIOD, watch.next_list_at)

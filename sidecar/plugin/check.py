@@ -1,18 +1,29 @@
 """The base of every kind, and a configured check."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
-from sidecar.kube.resources import Install, Permission
+from sidecar.kube.resources import Permission, Resource
+from sidecar.plugin.fields import Fields
 
 if TYPE_CHECKING:
     from sidecar.plugin.context import Context
 
 
-class Fields(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True, omit_defaults=True):
-    """A mapping in the configuration. `__post_init__` may refuse it with a ValueError."""
+class Install(Protocol):
+    """What `inject` knows, with no cluster to ask, of the operator that a check will run beside."""
+
+    @property
+    def namespace(self) -> str:
+        """The pod's namespace."""
+
+    def resource(self, spelling: str) -> Resource:
+        """The resource that kubectl spells this way."""
+
+    def webhook_services(self, resource: Resource, name: str) -> Iterable[tuple[str, str]]:
+        """The namespace and name of each Service that this CRD or webhook configuration may call."""
 
 
 class Check(Fields, frozen=True):

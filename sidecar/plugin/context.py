@@ -1,62 +1,136 @@
-"""What a probe is given, and how it is run once under its deadline."""
+"""What a probe is given."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any, TypeVar, overload
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar, overload
 
+from sidecar.base.errors import describe
+from sidecar.base.not_ready import Broken
+from sidecar.kube.messages import Request, Response
+from sidecar.kube.pod import Pod
 from sidecar.kube.resources import Resource
+from sidecar.kube.store import Shape
+from sidecar.kube.target import Target
 from sidecar.plugin.check import ConfiguredCheck
-from sidecar.plugin.results import Broken, NotReady, Result, Unknown, describe, result_of
-
-if TYPE_CHECKING:
-    from sidecar.kube.cluster import Cluster
-    from sidecar.kube.watch import Reader
+from sidecar.plugin.reads import Reads
+from sidecar.plugin.results import Result
 
 T = TypeVar("T")
+Kept = TypeVar("Kept")
 
-DISCOVERY_AGE = 5.0  # How long a spelling that was found is believed.
+Memory = dict[str, tuple[Hashable, Any]]  # By topic: a version, and what was found for that version.
+Enough = Callable[[list[Result]], bool]
+RunNested = Callable[[Sequence[ConfiguredCheck], Enough], Awaitable[list[Result]]]
+
+# Seconds after which a write is slow. Then the API server is asked something else, to see who is slow.
+SLOW_WRITE = 1.0
 
 
 class Context:
-    """A check's view of the cluster. Reading an object joins a shared watch, which wakes the check."""
+    """A probe's view of the world. Reading an object joins a watch, which wakes the check when the object changes."""
 
-    def __init__(self, entry: ConfiguredCheck, reader: "Reader", cluster: "Callable[[], Cluster]") -> None:
-        self._entry, self._reader, self._cluster = entry, reader, cluster
-        self._remembered: dict[str, tuple[Hashable, Any]] = {}
-        self._nested: dict[int, Context] = {}
-        self._probe: asyncio.Task[NotReady | None] | None = None
-        self._waiting_for_api = 0
+    def __init__(self, reads: Reads, memory: Memory, run_nested: RunNested) -> None:
+        self._reads, self._cluster, self._memory, self._run_nested = reads, reads.cluster, memory, run_nested
 
     @overload
     async def get(self, resource: Resource, name: str, *, namespace: str = "") -> dict[str, Any] | None: ...
     @overload
     async def get(self, resource: Resource, name: str, *, namespace: str = "", into: type[T]) -> T | None: ...
-    async def get(self, resource: Resource, name: str, *, namespace: str = "", into: Any = dict) -> Any:
-        """The object, or None if there is none. `into` is a msgspec type with the fields that are wanted."""
-        return next(iter(await self._read(resource, namespace, name, "", into)), None)
+    @overload
+    async def get(
+        self, resource: Resource, name: str, *, namespace: str = "", into: Any = dict, keep: Callable[[Any], Kept]
+    ) -> Kept | None: ...
+    async def get(
+        self, resource: Resource, name: str, *, namespace: str = "", into: Any = dict, keep: Any = None
+    ) -> Any:
+        """The object, or None if there is none.
 
-    async def select(self, resource: Resource, selector: str, *, namespace: str = "", into: Any = dict) -> list[Any]:
-        """The objects that match a label selector."""
-        return await self._read(resource, namespace, "", selector, into)
+        `into` is a msgspec type with the fields that are wanted. `keep` is called once for each version of the
+        object. Only what `keep` returns stays in memory, and it is returned in place of the object.
+        """
+        return next(iter(await self._read(Target(resource, namespace, name), into, keep)), None)
+
+    async def select(
+        self,
+        resource: Resource,
+        selector: str,
+        *,
+        namespace: str = "",
+        into: Any = dict,
+        keep: Callable[[Any], Any] | None = None,
+    ) -> list[Any]:
+        """The objects that match a label selector. `into` and `keep` are as for `get`."""
+        return await self._read(Target(resource, namespace, "", selector), into, keep)
 
     async def discover(self, spelling: str) -> Resource:
-        """The resource that kubectl spells this way. Raises NotReady while it is not served."""
-        with self.api() as cluster:
-            with suppress(NotReady):
-                return await cluster.discovery.resolve(spelling, max_age=DISCOVERY_AGE)
-            return await cluster.discovery.resolve(spelling)
+        """The resource that kubectl spells this way. Raises NotReady while there is none."""
+        with self._reads.waiting_for_api():
+            return await self._cluster.discovery.resolve(spelling)
+
+    async def find_resource(self, group: str, plural: str, version: str = "") -> Resource | None:
+        """The resource with exactly this name, if discovery lists it now."""
+        with self._reads.waiting_for_api():
+            return await self._cluster.discovery.find(group, plural, version)
+
+    async def resources(self) -> list[Resource]:
+        """Every resource that was served a few seconds ago, or when the API server last answered."""
+        with self._reads.waiting_for_api(cached=True):
+            return await self._cluster.discovery.resources()
+
+    async def require_discovery(self, resources: list[Resource]) -> None:
+        """Raises NotReady unless old and new clients would find these resources on every API server."""
+        with self._reads.waiting_for_api():
+            await self._cluster.discovery.require(resources)
+
+    async def similar_resource(self, name: str) -> str:
+        """The served `PLURAL.GROUP` that this name may be a misspelling of, or an empty string."""
+        with self._reads.waiting_for_api(cached=True):
+            return await self._cluster.discovery.similar(name)
+
+    async def request(self, request: Request, parse: Callable[[Response], T]) -> T:
+        """Sends one request to the API server, and returns what `parse` makes of the answer."""
+        with self._reads.waiting_for_api():
+            if request.method == "GET":
+                return await self._cluster.client.fetch(request, parse)
+        return await self._write(request, parse)
+
+    async def on_each_api_server(self, ask: Callable[[str], Awaitable[None]]) -> None:
+        """If this pod can reach several API servers, calls `ask` with the URL of each, for `Request.server`."""
+        with self._reads.waiting_for_api():
+            urls = await self._cluster.servers.urls()
+        await self._cluster.servers.ask_each(urls, ask)
+
+    async def namespace(self) -> str:
+        """The namespace for objects that name none: the pod's, or the one from `-n` or the kubeconfig."""
+        with self._reads.waiting_for_api(cached=True):
+            return await self._cluster.client.namespace()
+
+    @property
+    def pod(self) -> Pod | None:
+        """The pod that readygate runs in. It is None outside the cluster that is being checked."""
+        return self._cluster.access.pod if self._cluster.access.in_pod else None
 
     async def remember(self, topic: str, version: Hashable, find: Callable[[], Awaitable[T]]) -> T:
-        """Awaits `find()` and keeps what it returns until `version` changes or the gate rests."""
-        if topic not in self._remembered or self._remembered[topic][0] != version:
-            self._remembered.pop(topic, None)
-            self._remembered[topic] = (version, await find())
-        found: T = self._remembered[topic][1]
+        """Awaits `find()`, and keeps what it returns until `version` changes."""
+        if topic in self._memory and self._memory[topic][0] == version:
+            remembered: T = self._memory[topic][1]
+            return remembered
+        self._memory.pop(topic, None)
+        found = await find()
+        if not self._reads.stale:
+            self._memory[topic] = (version, found)
         return found
 
+    async def nested(self, checks: Sequence[ConfiguredCheck], *, enough: Enough = lambda _: False) -> list[Result]:
+        """Fresh results of checks that are part of this check. A change in one of them wakes this check.
+
+        It returns when all have answered, or sooner if `enough` accepts the results so far.
+        """
+        return await self._run_nested(checks, enough)
+
     async def in_thread(self, call: Callable[[], T]) -> T:
-        """Runs a blocking call. While it is stuck the check is pending, and no other is started."""
+        """Runs a blocking call. While the call is stuck the check is pending, and no other call is started."""
         running = asyncio.get_running_loop().run_in_executor(None, call)
         try:
             return await asyncio.shield(running)
@@ -64,53 +138,36 @@ class Context:
             await asyncio.wait([running])
             raise
 
-    @contextmanager
-    def api(self, *, polls: bool = True) -> "Iterator[Cluster]":
-        """The cluster itself. A deadline that passes in here makes the check unknown, not pending."""
-        self._reader.polls_api |= polls
-        self._waiting_for_api += 1
+    async def _read(self, target: Target, into: Any, keep: Callable[[Any], Any] | None) -> list[Any]:
+        resource = target.resource
+        namespace = (target.namespace or await self.namespace()) if resource.namespaced else ""
+        target = target._replace(resource=Resource(*resource[:4]), namespace=namespace)
+        found = await self._reads.objects(target, Shape(into, partial(_keep_safely, keep) if keep else None))
+        if failure := next((value for value in found if isinstance(value, _KeepFailed)), None):
+            raise Broken("Error", failure.cause, poll=False)
+        return found
+
+    async def _write(self, request: Request, parse: Callable[[Response], T]) -> T:
+        """A write waits for webhooks. A webhook that hangs must make the check pending, and not unknown."""
+        writing = asyncio.create_task(self._cluster.client.fetch(request, parse))
+        writing.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
-            yield self._cluster()
+            with self._reads.waiting_for_api():
+                await asyncio.wait([writing], timeout=SLOW_WRITE)
+                if not writing.done():
+                    await self._cluster.client.fetch(Request("/version", server=request.server), bool)
+            return await writing
         finally:
-            self._waiting_for_api -= 1
+            writing.cancel()
 
-    def nested(self, entry: ConfiguredCheck) -> "Context":
-        """The context of a check that is part of this one."""
-        if id(entry) not in self._nested:
-            self._nested[id(entry)] = Context(entry, self._reader, self._cluster)
-        return self._nested[id(entry)]
 
-    async def judge(self) -> Result:
-        """Runs the probe once. Whatever the probe does, this returns by the deadline."""
-        return result_of(await self._probe_in_time(), invert=self._entry.invert)
+class _KeepFailed(NamedTuple):
+    cause: str
 
-    async def _probe_in_time(self) -> NotReady | None:
-        timeout = self._entry.timeout
-        # One that outlived its cancellation must end before the next starts, or they would pile up.
-        if not self._probe or self._probe.done() or (await asyncio.wait([self._probe], timeout=timeout))[0]:
-            probe = self._probe = asyncio.create_task(self._probe_safely())
-            try:
-                await asyncio.wait([probe], timeout=timeout)
-                if probe.done():
-                    return Broken("Error", "the probe was cancelled") if probe.cancelled() else probe.result()
-            finally:
-                probe.cancel()
-        if self._waiting_for_api:
-            return Unknown("ApiUnreachable", f"the API server did not answer within {timeout:g}s")
-        return Broken("Timeout", f"no answer within {timeout:g}s", "if it is only slow, raise `timeout`")
 
-    async def _probe_safely(self) -> NotReady | None:
-        try:
-            answer: object = await self._entry.check.probe(self)  # type: ignore[func-returns-value]
-        except NotReady as refusal:
-            if refusal.reason == "KindNotServed":  # When it is back, it has everything to prove again.
-                self._remembered.clear()
-            return refusal.with_traceback(None)
-        except (Exception, SystemExit, KeyboardInterrupt) as error:
-            return Broken("Error", describe(error))
-        # A probe that answers `return False` must not open the gate.
-        return None if answer is None else Broken("Error", "a probe must return None or raise NotReady")
-
-    async def _read(self, resource: Resource, namespace: str, name: str, selector: str, into: Any) -> list[Any]:
-        with self.api(polls=False) as cluster:
-            return await cluster.read(self._reader, resource, namespace, name, selector, into)
+def _keep_safely(keep: Callable[[Any], Any], item: Any) -> Any:
+    """An error in `keep` is the verdict on that object. It must not stop the watch."""
+    try:
+        return keep(item)
+    except Exception as error:
+        return _KeepFailed(describe(error))

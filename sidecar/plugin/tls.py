@@ -1,23 +1,12 @@
-"""TLS that verifies as Go does, since Go programs are who the certificates were made for."""
+"""The `tls` block of a check."""
 
 import ssl
 from functools import cache
 
-from sidecar.plugin.check import Fields
-from sidecar.plugin.results import Broken, describe
-
-
-def client_context(*, ca_file: str | None = None, ca_data: str | None = None) -> ssl.SSLContext:
-    """Trusts the given certificates, or else the system's."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    # Any certificate in the bundle is an anchor, the leaf included; only SANs name a server.
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    context.hostname_checks_common_name = False
-    if ca_file or ca_data is not None:
-        context.load_verify_locations(ca_file or None, cadata=ca_data)
-    else:
-        context.load_default_certs()
-    return context
+from sidecar.base.errors import describe
+from sidecar.base.not_ready import Broken
+from sidecar.base.tls import tls_context
+from sidecar.plugin.fields import Fields
 
 
 class Tls(Fields, frozen=True):
@@ -38,7 +27,7 @@ class Tls(Fields, frozen=True):
 
     def _load(self, protocol: str) -> ssl.SSLContext:
         try:
-            context = client_context(ca_file=self.ca)
+            context = tls_context(ca_file=self.ca)
             if self.cert:
                 context.load_cert_chain(self.cert, self.key or None, password="")
         except OSError as error:

@@ -1,45 +1,54 @@
-"""Events on this pod, so that `kubectl describe pod` tells what the gate waits for."""
+"""Events on this pod, so that `kubectl describe pod` tells what the gate is waiting for."""
 
 import asyncio
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from sidecar.base.not_ready import Forbidden, NotReady
+from sidecar.base.tasks import Tasks
 from sidecar.kube.access import Access
-from sidecar.kube.messages import Forbidden, Request
+from sidecar.kube.messages import Request
 from sidecar.kube.resources import EVENTS
-from sidecar.plugin.results import Unknown
 
-MAX_WAITING, MAX_OPENED = 4, 3  # In the life of the process.
+WAITING, OPEN = "ReadyGateWaiting", "ReadyGateOpen"
+# How many Events of each reason may be sent in the life of the sidecar.
+LIMITS = {WAITING: 4, OPEN: 3}
+# Characters in a message. The API server refuses more than 1,024.
 MAX_MESSAGE = 1000
+# Seconds before an Event is sent, so that it does not slow down the kubelet's reaction to an open gate.
+DELAY = 0.2
+# Seconds for the request. An Event that cannot be sent is dropped.
+TIMEOUT = 5
 
 
 class Events:
-    """Messages hold names and reasons only: more people can read Events than logs."""
+    """Messages hold names and reasons only, because more people can read Events than logs."""
 
-    def __init__(self, access: Access) -> None:
-        self._access = access
-        self._left = {"ReadyGateWaiting": MAX_WAITING, "ReadyGateOpen": MAX_OPENED} if access.in_pod else {}
-        self._last = ""
-        self._tasks: set[asyncio.Task[None]] = set()
+    def __init__(self, access: Access, tasks: Tasks, sent: dict[str, int]) -> None:
+        self.in_progress = 0
+        self._access, self._tasks, self._sent = access, tasks, sent
+        self._last_message = ""
 
     def post(self, reason: str, message: str) -> None:
-        if self._left.get(reason) and message != self._last:
-            self._left[reason] -= 1
-            self._last = message
-            task = asyncio.create_task(self._send(reason, message[:MAX_MESSAGE]))
-            self._tasks.add(task)
-            task.add_done_callback(self._tasks.discard)
+        sent = self._sent.get(reason, 0)
+        if self._access.in_pod and sent < LIMITS[reason] and message != self._last_message:
+            self._sent[reason], self._last_message = sent + 1, message
+            self.in_progress += 1
+            self._tasks.start(self._send(reason, message[:MAX_MESSAGE])).add_done_callback(self._ended)
+
+    def _ended(self, _: object) -> None:
+        self.in_progress -= 1
 
     async def _send(self, reason: str, message: str) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        await asyncio.sleep(0.2)  # Held requests, and what follows from them, come first.
-        with suppress(Unknown, OSError):
+        await asyncio.sleep(DELAY)
+        with suppress(NotReady, OSError):
             pod = self._access.pod
             from sidecar.kube.client import Client
 
             event = {
                 "metadata": {"generateName": f"{pod.name[:200]}.readygate-"},
-                "involvedObject": {"apiVersion": "v1", "kind": "Pod", **pod._asdict()},
+                "involvedObject": {"apiVersion": "v1", "kind": "Pod", **vars(pod)},
                 "source": {"component": "readygate"},
                 "type": "Normal",
                 "reason": reason,
@@ -48,11 +57,11 @@ class Events:
                 "lastTimestamp": now,
                 "count": 1,
             }
-            client = Client(self._access)  # Its own, since the gate may rest meanwhile.
+            client = Client(self._access)  # With the checks' client, a failed Event would slow the checks down.
             try:
-                async with asyncio.timeout(5):
+                async with asyncio.timeout(TIMEOUT):
                     await client.fetch(Request(EVENTS.path(pod.namespace), method="POST", body=event), bool)
             except Forbidden:
-                self._left.clear()
+                self._sent.update(LIMITS)
             finally:
                 await client.close()

@@ -1,36 +1,44 @@
-"""The HTTP view of the gate."""
+"""The worker's HTTP server."""
 
 import asyncio
 import resource
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Any
 
 from aiohttp import web
 
-from sidecar.base.process import release_memory
-from sidecar.engine.engine import Runner
-from sidecar.plugin.fields import Duration
-from sidecar.serve.listen import BACKLOG
+from sidecar.base.tasks import Tasks
 
-MAX_WAIT = 60.0
-MAX_CONNECTIONS = 1200  # One more closes the oldest, so that the kubelet always gets in.
-MAX_REQUEST, MAX_HEADERS = 6 << 10, 40  # With the connections, these keep the worst crowd within 45 MiB.
-CROWD = 100
-IDLE_TIMEOUT = 10.0  # For a request to arrive whole.
-SPARE_DESCRIPTORS = 200  # For the checks.
-
-_TEXT = {"Content-Type": "text/plain; charset=utf-8"}
-_METRICS = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+# Open connections. One more closes the oldest, so that the kubelet always gets in.
+MAX_CONNECTIONS = 1200
+# Bytes and headers in one request. With MAX_CONNECTIONS, these keep the worst crowd within 45 MiB.
+MAX_REQUEST, MAX_HEADERS = 6 << 10, 40
+# Seconds for a request to arrive whole, and for an idle connection to stay open.
+IDLE_TIMEOUT = 10.0
+# File descriptors that are left for the checks.
+SPARE_DESCRIPTORS = 200
+# Connections that are accepted in one turn of the event loop. They are counted a few turns later.
+ACCEPT_BATCH = SPARE_DESCRIPTORS // 8
 
 
 class Server(web.Server):
-    def __init__(self, runner: Runner, metrics: Callable[[], bytes]) -> None:
-        super().__init__(self._answer, handler_cancellation=True)
-        self._runner, self._metrics = runner, metrics
-        self.open_connections: dict[_Connection, None] = {}  # Oldest first.
-        self.crowded = False
+    """Accepts connections itself, so that it always knows whether a client would be lost if the worker exited."""
+
+    def __init__(
+        self, listener: socket.socket, answer: Callable[[web.BaseRequest], Awaitable[web.Response]], tasks: Tasks
+    ) -> None:
+        super().__init__(self._handle, handler_cancellation=True)
+        self.keep_alive = True
+        self.open_connections: dict[_Connection, None] = {}  # The oldest comes first.
         self.capacity = _claim_descriptors()
+        self._listener, self._answer, self._tasks = listener, answer, tasks
+        self._being_adopted = 0
+
+    @property
+    def has_clients(self) -> bool:
+        return bool(self._being_adopted or self.open_connections)
 
     def __call__(self) -> web.RequestHandler:
         loop = asyncio.get_running_loop()
@@ -38,33 +46,43 @@ class Server(web.Server):
             self, loop=loop, access_log=None, keepalive_timeout=IDLE_TIMEOUT, lingering_time=0, max_headers=MAX_HEADERS
         )
 
-    async def listen(self, bound: socket.socket) -> asyncio.Server:
-        # asyncio accepts as many at once as its backlog, and they count only afterwards.
-        server = await asyncio.get_running_loop().create_server(self, sock=bound, backlog=SPARE_DESCRIPTORS // 8)
-        bound.listen(BACKLOG)
-        return server
+    def start(self, already_accepted: list[socket.socket]) -> None:
+        for connection in already_accepted:
+            self._adopt(connection)
+        asyncio.get_running_loop().add_reader(self._listener, self._accept)
 
-    async def _answer(self, request: web.BaseRequest) -> web.Response:
+    def stop_accepting(self) -> None:
+        """The supervisor keeps the port open, so later connections wait in the kernel's queue."""
+        asyncio.get_running_loop().remove_reader(self._listener)
+
+    def _accept(self) -> None:
+        with suppress(OSError):
+            for _ in range(ACCEPT_BATCH):
+                self._adopt(self._listener.accept()[0])
+
+    def _adopt(self, connection: socket.socket) -> None:
+        async def connect() -> None:
+            try:
+                await asyncio.get_running_loop().connect_accepted_socket(self, connection)
+            except OSError:
+                connection.close()
+            finally:
+                self._being_adopted -= 1
+
+        self._being_adopted += 1
+        self._tasks.start(connect())
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
         assert isinstance(request.protocol, _Connection)
         request.protocol.request_arrived()
-        if request.method not in ("GET", "HEAD"):
-            return web.Response(status=405, text="use GET\n", headers={"Allow": "GET, HEAD"})
-        if request.path == "/ready":
-            try:
-                wait = Duration.parse(request.query.get("wait", "0")) if request.query_string else 0
-            except ValueError:
-                return web.Response(status=400, text="wait must be a number of seconds\n")
-            is_open = await self._runner.ask(min(wait, MAX_WAIT))
-            return web.Response(status=200 if is_open else 503, body=self._runner.gate.text(), headers=_TEXT)
-        if request.path == "/healthz":
-            return web.Response(text="ok\n")
-        if request.path == "/metrics":
-            return web.Response(body=self._metrics(), headers=_METRICS)
-        return web.Response(status=404, text="try /ready, /healthz or /metrics\n")
+        response = await self._answer(request)
+        if not self.keep_alive:
+            response.force_close()
+        return response
 
 
 class _Connection(web.RequestHandler):
-    """Adds the limits that keep a crowd of clients from starving the probe or filling memory."""
+    """Adds the limits that keep a crowd of clients from blocking the probe or filling memory."""
 
     def __init__(self, server: Server, **settings: Any) -> None:
         super().__init__(server, **settings)
@@ -76,7 +94,6 @@ class _Connection(web.RequestHandler):
         super().connection_made(transport)
         connections = self._server.open_connections
         connections[self] = None
-        self._server.crowded |= len(connections) > CROWD
         if len(connections) > self._server.capacity:
             next(iter(connections))._abort()
 
@@ -84,9 +101,6 @@ class _Connection(web.RequestHandler):
         self._server.open_connections.pop(self, None)
         self._first_request.cancel()
         super().connection_lost(exc)
-        if self._server.crowded and len(self._server.open_connections) < CROWD // 10:
-            self._server.crowded = False
-            asyncio.get_running_loop().call_later(0.5, release_memory)
 
     def data_received(self, data: bytes) -> None:
         self._unanswered_bytes += len(data)

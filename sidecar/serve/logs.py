@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 
-from sidecar.plugin.results import describe
+from sidecar.base.errors import describe
 from sidecar.serve.settings import Settings
 
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()

@@ -1,54 +1,99 @@
-"""Notices a changed configuration file."""
+"""Loads the configuration, and notices when its file changes."""
 
 import asyncio
+import hashlib
+from contextlib import suppress
 
 from sidecar.base.errors import UsageError
-from sidecar.config import loading as config
-from sidecar.plugin.check import ConfiguredCheck
+from sidecar.base.not_ready import Broken
+from sidecar.config import loading
+from sidecar.plugin.check import Check, ConfiguredCheck
+from sidecar.plugin.context import Context
 from sidecar.serve.logs import log
+from sidecar.serve.saved import Saved
 
-STILL_FOR = 0.1  # A file that is half written may be valid, with checks missing.
+# Seconds that a changed file must stay the same. A file that is half written may be valid, with checks missing.
+STILL_FOR = 0.1
 
 
 class Reloader:
-    """Compares contents, so that it does not matter how the file was replaced."""
+    """It compares the file's contents, so it does not matter how the file was replaced."""
 
-    def __init__(self, given_path: str | None) -> None:
-        self.reloads = self.failures = 0
-        self.healthy = True
-        self._path = config.find_file(given_path)
-        self._seen = self._look()
-        self.entries = self._parse(self._seen)
+    def __init__(self, given_path: str | None, saved: Saved) -> None:
+        self._saved = saved
+        self._path = loading.find_file(given_path)
+
+    async def load(self, *, has_opened: bool) -> list[ConfiguredCheck]:
+        """The checks that a new worker begins with. Raises UsageError if the sidecar should exit."""
+        saved = self._saved
+        if saved.good_config is not None:
+            if (checks := await self.poll()) is not None:
+                return checks
+            with suppress(UsageError):
+                return loading.load(self._path if saved.good_config else None, saved.good_config)
+        found = self._read()
+        saved.seen_config = _hash(found)
+        try:
+            return self._accept(found)
+        except UsageError as error:
+            if not has_opened:
+                raise
+            # An exit would take a working pod out of its Service.
+            self._reject(error, "fix the configuration")
+            return [ConfiguredCheck("configuration", _BadConfiguration(str(error)))]
 
     async def poll(self) -> list[ConfiguredCheck] | None:
         """The new checks, if the file has changed and is good."""
-        self._path = self._path or config.find_file()
-        seen, found = self._seen, self._look()
-        if found == seen:
+        self._path = self._path or loading.find_file()
+        found = self._read()
+        if _hash(found) == self._saved.seen_config:
             return None
-        while found != seen:
+        while True:
             await asyncio.sleep(STILL_FOR)
-            seen, found = found, self._look()
-        self._seen = found
+            before, found = found, self._read()
+            if found == before:
+                break
+        self._saved.seen_config = _hash(found)
         try:
-            self.entries = self._parse(found)
+            checks = self._accept(found)
         except UsageError as error:
-            self.failures, self.healthy = self.failures + 1, False
-            remedy = "mend the file; until then the last good configuration stays"
-            log.error("configuration not reloaded", reason="BadConfiguration", cause=str(error), remedy=remedy)
+            self._reject(error, "fix the file; until then the last good configuration stays")
             return None
-        self.reloads, self.healthy = self.reloads + 1, True
-        log.info("configuration reloaded", checks=len(self.entries))
-        return self.entries
+        self._saved.reloads += 1
+        log.info("configuration reloaded", checks=len(checks))
+        return checks
 
-    def _look(self) -> bytes | str:
+    def _read(self) -> bytes | str:
         """The file's contents, or why it cannot be read."""
         try:
-            return config.read_file(self._path) if self._path else b""
+            return loading.read_file(self._path) if self._path else b""
         except UsageError as error:
             return str(error)
 
-    def _parse(self, found: bytes | str) -> list[ConfiguredCheck]:
+    def _accept(self, found: bytes | str) -> list[ConfiguredCheck]:
         if isinstance(found, str):
             raise UsageError(found)
-        return config.load(self._path, found)
+        checks = loading.load(self._path, found)
+        self._saved.good_config, self._saved.config_is_valid = found, True
+        return checks
+
+    def _reject(self, error: UsageError, remedy: str) -> None:
+        self._saved.reload_failures += 1
+        self._saved.config_is_valid = False
+        log.error("configuration not reloaded", reason="BadConfiguration", cause=str(error), remedy=remedy)
+
+
+class _BadConfiguration(Check, frozen=True):
+    """Keeps /ready at 503 while there is no good configuration."""
+
+    cause: str
+
+    def label(self) -> str:
+        return ""
+
+    async def probe(self, context: Context) -> None:
+        raise Broken("BadConfiguration", self.cause, "fix the configuration", poll=False)
+
+
+def _hash(found: bytes | str) -> str:
+    return hashlib.sha256(found if isinstance(found, bytes) else found.encode(errors="replace")).hexdigest()

@@ -1,50 +1,53 @@
 """Tells people what the gate does: in the log, in Events, and in the numbers behind /metrics."""
 
-from collections import Counter
 from time import monotonic
 
 from sidecar.engine.gate import Gate
-from sidecar.plugin.results import NOT_CHECKED, Result, State
-from sidecar.serve.events import Events
+from sidecar.plugin.results import Result, State
+from sidecar.serve.events import OPEN, WAITING, Events
 from sidecar.serve.logs import log
+from sidecar.serve.saved import CheckHistory, Saved
 
-FIRST_REMINDER, LAST_REMINDER = 2.0, 60.0  # The gap between reminders doubles from one to the other.
+# Seconds between two reminders that the gate is still closed. The gap doubles from the first to the second.
+FIRST_REMINDER, LAST_REMINDER = 2.0, 60.0
+# Checks that a reminder names.
 MAX_LISTED = 10
 
 
 class Reporter:
-    def __init__(self, gate: Gate, events: Events) -> None:
-        self.transitions: Counter[tuple[str, State]] = Counter()
-        self.time_to_ready: dict[str, float] = {}
-        self.time_to_open: float | None = None
-        self._gate, self._events = gate, events
-        self._started = monotonic()
+    def __init__(self, gate: Gate, events: Events, saved: Saved) -> None:
+        self._gate, self._events, self._saved = gate, events, saved
         self._closed_at = self._gap = self._remind_at = 0.0
         self._begin_waiting()
 
-    def check_changed(self, name: str, before: Result, result: Result) -> None:
-        if before is NOT_CHECKED or before.state is not result.state:
-            self.transitions[name, result.state] += 1
-        if result.state is State.READY:
-            self.time_to_ready.setdefault(name, monotonic() - self._started)
+    def check_changed(self, name: str, result: Result) -> None:
+        history = self._saved.checks.setdefault(name, CheckHistory())
+        summary = f"{result.reason} {result.remedy}"
+        if (history.state, history.summary) == (result.state, summary):  # An earlier worker has logged this.
+            return
+        if history.state is not result.state:
+            history.transitions[result.state] = history.transitions.get(result.state, 0) + 1
+        history.state, history.summary = result.state, summary
+        if result.state is State.READY and history.time_to_ready is None:
+            history.time_to_ready = monotonic() - self._saved.started_at
         write = log.warning if result.broken or result.state is State.UNKNOWN else log.info
         write(f"check {result.state}", **_fields(name, result))
 
     def gate_changed(self, is_open: bool) -> None:
+        self._saved.was_open = is_open
         if not is_open:
             self._begin_waiting()
             log.info("gate closed")
             return
-        if self.time_to_open is None:
-            self.time_to_open = monotonic() - self._started
+        if self._saved.time_to_open is None:
+            self._saved.time_to_open = monotonic() - self._saved.started_at
         waited = monotonic() - self._closed_at
         log.info("gate open", waited=round(waited, 3))
-        self._events.post("ReadyGateOpen", f"All checks are ready, after {waited:.1f}s")
+        self._events.post(OPEN, f"All checks are ready, after {waited:.1f}s")
 
     def remind(self) -> None:
-        """While the gate stays closed, says now and then what it waits for."""
-        waiting = self._gate.waiting()
-        if self._gate.open or not waiting or monotonic() < self._remind_at:
+        """While the gate stays closed, says now and then what it is waiting for."""
+        if self._gate.is_open or monotonic() < self._remind_at or not (waiting := self._gate.waiting()):
             return
         self._gap = min(2 * self._gap, LAST_REMINDER)
         self._remind_at = monotonic() + self._gap
@@ -53,7 +56,7 @@ class Reporter:
         log.info("still waiting", waited=waited, count=len(waiting), checks=[_fields(*pair) for pair in listed])
         more = f" and {len(waiting) - MAX_LISTED} more" if len(waiting) > MAX_LISTED else ""
         summary = ", ".join(f"{name} ({result.reason})" for name, result in listed)
-        self._events.post("ReadyGateWaiting", f"Waiting for {summary}{more}")
+        self._events.post(WAITING, f"Waiting for {summary}{more}")
 
     def _begin_waiting(self) -> None:
         self._closed_at, self._gap = monotonic(), FIRST_REMINDER

@@ -1,66 +1,149 @@
-"""The life of the sidecar: awake while it is needed, at rest when not, and gone soon after SIGTERM."""
+"""The process that runs the checks and answers requests. To rest, it exits."""
 
 import asyncio
-import itertools
+import gc
 import signal
-import socket
-from time import monotonic
+import time
+from functools import partial
 
-from sidecar.base.process import release_memory
+import msgspec
+from msgspec.structs import replace
+
+from sidecar.base.clock import Clock
+from sidecar.base.errors import UsageError, describe
+from sidecar.base.process import run_loop
+from sidecar.base.tasks import CLOSE_GRACE, Tasks
 from sidecar.base.version import __version__
-from sidecar.engine.engine import Runner
+from sidecar.engine.engine import Engine
 from sidecar.kube.access import Access
+from sidecar.kube.cluster import Cluster
+from sidecar.plugin.check import ConfiguredCheck
+from sidecar.plugin.reads import Reads
+from sidecar.plugin.results import Result
+from sidecar.serve import logs
+from sidecar.serve.endpoints import Endpoints
 from sidecar.serve.events import Events
+from sidecar.serve.handover import OPENED, REFUSED, RESTING, SAVED, Handover
 from sidecar.serve.http import Server
 from sidecar.serve.logs import log
 from sidecar.serve.reload import Reloader
 from sidecar.serve.reporter import Reporter
+from sidecar.serve.saved import Saved
 
+# Seconds between two looks at the configuration file, and at whether it is time to rest.
 TICK = 0.5
-TIDY_EVERY = 60  # Ticks. Dead connections are large but few, too few to set off a full collection.
+# Seconds between two full garbage collections. Dead connections are large, but too few for Python to start one.
+COLLECT_EVERY = 30
 
 
-async def serve(bound: socket.socket, reloader: Reloader, access: Access, rest_after: float) -> int:
-    runner = Runner(reloader.entries, access)
-    reporter = Reporter(runner.gate, Events(access))
-    runner.observers.append(reporter)
+def work(handover: Handover, access: Access, config_path: str | None) -> int:
+    async def main() -> int:
+        tasks = Tasks()
+        try:
+            await tasks.supervise(Worker(handover, access, config_path, tasks).run())
+        except UsageError as error:
+            handover.send(REFUSED, str(error))
+            return 2
+        except Exception as error:
+            log.error("worker failed", cause=describe(error))
+            return 1
+        finally:
+            await tasks.close()
+        return 0
 
-    def metrics() -> bytes:
-        from sidecar.serve.metrics import render
-
-        return render(runner, reporter, reloader)
-
-    log.info("serving", version=__version__, port=bound.getsockname()[1], checks=len(reloader.entries))
-    server = Server(runner, metrics)
-    listener = await server.listen(bound)
-    living = asyncio.create_task(_live(runner, reporter, reloader, rest_after))
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, living.cancel)
-    await asyncio.wait([living])
-    if not living.cancelled():
-        living.result()
-    log.info("stopping")
-    listener.close()
-    runner.drain()
-    await asyncio.sleep(0)  # Held requests answer before their connections are told to close.
-    server.pre_shutdown()
-    await asyncio.gather(server.shutdown(0.2), runner.stop())
-    return 0
+    logs.configure(handover.settings)
+    return run_loop(main())
 
 
-async def _live(runner: Runner, reporter: Reporter, reloader: Reloader, rest_after: float) -> None:
-    for tick in itertools.count(1):
-        if (entries := await reloader.poll()) is not None:
-            runner.configure(entries)
-        if not runner.running:
-            runner.start()
-        await asyncio.sleep(TICK)
-        reporter.remind()
-        if tick % TIDY_EVERY == 0:
-            release_memory()
-        if runner.gate.passable and monotonic() - runner.asked_at >= rest_after:
-            log.info("resting")
-            await runner.stop()
-            release_memory()
-            await runner.wanted.wait()
+class Worker:
+    def __init__(self, handover: Handover, access: Access, config_path: str | None, tasks: Tasks) -> None:
+        self._handover, self._access, self._clock = handover, access, Clock()
+        self._saved = msgspec.json.decode(handover.saved, type=Saved) if handover.saved else Saved(self._clock.now())
+        access.requests = self._saved.api_requests
+        cluster = Cluster(access, self._clock, tasks)
+        self._engine = Engine(self._clock, tasks, partial(Reads, cluster), was_open=self._saved.was_open)
+        self._events = Events(access, tasks, self._saved.events_sent)
+        self._reporter = Reporter(self._engine.gate, self._events, self._saved)
+        self._engine.observers += [self, self._reporter]
+        self._reloader = Reloader(config_path, self._saved)
+        self._server = Server(handover.listener, Endpoints(self._engine, self._metrics).answer, tasks)
+        self._stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._saved_for: object = None
+
+    async def run(self) -> None:
+        loop, handover = asyncio.get_running_loop(), self._handover
+        loop.add_signal_handler(signal.SIGTERM, self._request_stop)
+        loop.add_reader(handover.channel, self._request_stop)
+        checks = await self._reloader.load(has_opened=handover.has_opened)
+        if handover.saved:
             log.info("waking")
+        else:
+            log.info("serving", version=__version__, port=handover.listener.getsockname()[1], checks=len(checks))
+        self._configure(checks)
+        self._server.start(handover.connections)
+        await self._serve()
+        self._server.stop_accepting()
+        if self._stop.done():
+            await self._shut_down()
+        else:
+            log.info("resting")
+            self._save()
+            handover.send(RESTING, self._metrics(resting=True).decode())
+
+    def check_changed(self, name: str, result: Result) -> None:
+        pass
+
+    def gate_changed(self, is_open: bool) -> None:
+        if is_open:
+            self._handover.send(OPENED)
+
+    async def _serve(self) -> None:
+        """Returns when it is time to rest or to stop."""
+        clock, engine, saved = self._clock, self._engine, self._saved
+        collected_at = clock.now()
+        while True:
+            if (news := (saved.was_open, saved.seen_config)) != self._saved_for:  # In case this worker dies.
+                self._saved_for = news
+                self._save()
+            await clock.wait(self._stop, until=clock.now() + TICK)
+            if self._stop.done():
+                return
+            if (checks := await self._reloader.poll()) is not None:
+                self._configure(checks)
+            self._reporter.remind()
+            if clock.now() - collected_at > COLLECT_EVERY:
+                collected_at = clock.now()
+                gc.collect()
+            may_rest = engine.gate.is_open and clock.now() - engine.asked_at >= self._handover.settings.rest_after
+            # Closing a connection could lose a request that is on its way. So clients are asked to leave,
+            # and the worker exits only at a moment when there are none.
+            self._server.keep_alive = not may_rest
+            if may_rest and not self._server.has_clients and not self._events.in_progress:
+                return
+
+    def _configure(self, checks: list[ConfiguredCheck]) -> None:
+        known = self._saved.checks
+        self._saved.checks = {check.name: known[check.name] for check in checks if check.name in known}
+        self._engine.configure(checks)
+
+    def _request_stop(self) -> None:
+        asyncio.get_running_loop().remove_reader(self._handover.channel)
+        if not self._stop.done():
+            self._stop.set_result(None)
+
+    async def _shut_down(self) -> None:
+        log.info("stopping")
+        self._handover.listener.close()
+        self._engine.drain()
+        self._server.pre_shutdown()
+        await self._server.shutdown(CLOSE_GRACE)
+
+    def _save(self) -> None:
+        cpu_seconds = self._saved.cpu_seconds + time.process_time()
+        saved = replace(self._saved, api_requests=self._access.requests, cpu_seconds=cpu_seconds)
+        self._handover.send(SAVED, msgspec.json.encode(saved).decode())
+
+    def _metrics(self, *, resting: bool = False) -> bytes:
+        from sidecar.serve.metrics import Metrics
+
+        return Metrics(self._engine.gate, self._saved, self._access.requests, self._handover.deaths, resting).render()

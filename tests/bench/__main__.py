@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import costs, delays, on_kubelet, report
+from tests.bench import costs, delays, large_inputs, on_kubelet, report, waiting
 from tests.lab.control_plane import ControlPlane
 from tests.lab.sidecar import ROOT
 
@@ -17,6 +17,8 @@ GROUPS = {
     "kinds": delays.other_kind_rows,
     "faults": delays.fault_rows,
     "offline": costs.offline_rows,
+    "waiting": waiting.rows,
+    "large": large_inputs.rows,
     "costs": costs.cluster_rows,  # Last: it leaves 500 CRDs behind.
 }
 

@@ -11,12 +11,11 @@ import yaml
 
 from sidecar.inject.rewrite import block_text
 from tests.bench import inputs
-from tests.bench.inputs import in_turn, install, settle, since, timed
+from tests.bench.inputs import in_turn, install, pod_for, settle, since, timed
 from tests.bench.report import Row, Samples, at_most, sooner, within
 from tests.lab import objects, tools
-from tests.lab.local import eventually
-from tests.lab.pod import Pod
-from tests.lab.sidecar import READYGATE, ROOT, Sidecar, environment, write_checks
+from tests.lab.local import kill, spawn
+from tests.lab.sidecar import READYGATE, ROOT, Sidecar, environment, memory_of, write_checks
 
 IMPORT_ONLY = "import aiohttp.web; print(open('/proc/self/schedstat').read(), open('/proc/self/status').read())"
 BARE_HANDLER = """
@@ -30,12 +29,6 @@ app = web.Application()
 app.router.add_get("/ready", ready)
 web.run_app(app, host="127.0.0.1", port=int(os.environ["READYGATE_LISTEN"].split(":")[1]), access_log=None, print=None)
 """
-
-
-def pod_for(plane, folder, *names):
-    pod = Pod(plane, folder / objects.unique())
-    pod.grant(objects.crd_rule("get list watch", *names))
-    return pod
 
 
 def start_to_open(plane, folder, pod, names, linger=0):
@@ -80,7 +73,7 @@ def sidecar_rows(plane, folder, large):
 
     with (
         Sidecar(folder, pod=pod, READYGATE_CRDS=",".join(large)) as sidecar,
-        Sidecar(folder, program=[sys.executable, "-c", BARE_HANDLER], PYTHONMALLOC=None) as bare,
+        Sidecar(folder, program=[sys.executable, "-c", BARE_HANDLER]) as bare,
     ):
         sidecar.opens()
         time.sleep(1)
@@ -92,13 +85,44 @@ def sidecar_rows(plane, folder, large):
         extra = sidecar.metric("readygate_api_requests_total") - before
         yield at_most("API requests under that load", Samples("", [extra], "requests"), 0)
 
-        eventually(lambda: sidecar.log(event="resting"), 60, 0.5)
+        sidecar.rests(60)
         time.sleep(1)
         requests, cpu = sidecar.metric("readygate_api_requests_total"), sidecar.cpu()
         time.sleep(30)
         yield at_most("At rest: CPU", Samples("", [(sidecar.cpu() - cpu) / 30 * 100], "% of a core"), 0.05)
         activity = sidecar.connections_to(plane.port) + sidecar.metric("readygate_api_requests_total") - requests
         yield at_most("At rest: API requests and connections", Samples("", [activity], "of either"), 0)
+
+
+def rest_rows(plane, folder, inputs_by_name):
+    def kubectl_wait():
+        crd = f"crd/{next(iter(inputs_by_name.values()))[0]}"
+        command = [tools.kubernetes("kubectl"), f"--cache-dir={plane.folder}/cache", "wait", "--for=delete", crd]
+        process = spawn(command, env=environment(KUBECONFIG=plane.kubeconfig))
+        time.sleep(2)
+        private = memory_of(process.pid, "RssAnon")
+        kill(process)
+        return private
+
+    def wake(sidecar):
+        sidecar.rests()
+        started = time.perf_counter()
+        assert sidecar.status() == 200
+        return since(started)
+
+    at_rest = []
+    for what, names in inputs_by_name.items():
+        variables = {"READYGATE_CRDS": ",".join(names), "READYGATE_REST_AFTER": "0s"}
+        with Sidecar(folder, pod=pod_for(plane, folder, *names), **variables) as sidecar:
+            ours, floor = in_turn(
+                11, partial(wake, sidecar), partial(timed, [sys.executable, "-c", "import aiohttp.web"])
+            )
+            peer = Samples("`import aiohttp.web`", floor)
+            yield within(f"A request that wakes it, {what}", Samples("", ours), peer, 2.5)
+            sidecar.rests()
+            at_rest.append(sidecar.memory("RssAnon"))
+    peer = Samples("a waiting `kubectl wait`", [kubectl_wait() for _ in range(3)], "MiB")
+    yield within("At rest: private memory", Samples("", at_rest, "MiB"), peer, 0.33)
 
 
 def wait_row(plane, what, names, judge, times):
@@ -122,6 +146,7 @@ def cluster_rows(plane, folder):
     settle(plane.server)
     yield wait_row(plane, "10 large CRDs", large, sooner, 3)
     yield from sidecar_rows(plane, folder, large)
+    yield from rest_rows(plane, folder, {"1 CRD": small[:1], "10 large CRDs": large})
 
     many = small + install(plane.api, inputs.small_crds(450, "more"))
     settle(plane.server)

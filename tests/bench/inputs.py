@@ -8,6 +8,7 @@ from pathlib import Path
 from sidecar.base import manifests
 from tests.lab import objects
 from tests.lab.local import eventually
+from tests.lab.pod import Pod
 from tests.lab.sidecar import REAL_OPERATORS
 
 REAL = REAL_OPERATORS / "prometheus-operator/crds"
@@ -44,6 +45,13 @@ def install(api, definitions):
     last = definitions[-1]
     eventually(lambda: api.in_discovery(objects.name_of(last), last["spec"]["versions"][0]["name"]), 120, 0.2)
     return [objects.name_of(definition) for definition in definitions]
+
+
+def pod_for(plane, folder, *names):
+    """A pod that may read these CRDs or, with none named, all CRDs."""
+    pod = Pod(plane, folder / objects.unique())
+    pod.grant(objects.crd_rule("get list watch", *names))
+    return pod
 
 
 def settle(process):

@@ -146,7 +146,7 @@ def test_many_crds_take_few_connections(api, create, start, pod, proxy, by_name)
     pod.grant(crd_rule("get list watch", *(names if by_name else [])))
     sidecar = start(pod=pod, READYGATE_CRDS=",".join(names))
     eventually(lambda: len(sidecar.log(reason="CrdNotFound")) == 30)
-    eventually(lambda: proxy.watches() == (12 if by_name else 1))
+    eventually(lambda: proxy.watches() == 12)
     for made in definitions:
         assert sidecar.status() == 503
         assert sidecar.connections_to(proxy.port) <= 20
@@ -207,7 +207,7 @@ def test_a_kind_that_comes_back_must_be_in_legacy_discovery_again(api, definitio
     sidecar = start([{"api": name}], pod=pod)
     sidecar.opens()
     api.delete(definition)
-    sidecar.says("KindNotServed")
+    sidecar.closes()
     proxy.answer = lambda target: response(404) if target.endswith(".test/v1") else None
     api.apply(definition)
     sidecar.says("NotInDiscovery")

@@ -1,5 +1,6 @@
 """Each fault, with the gate closed and with it open. Recovery is timed by `make bench`, not here."""
 
+import re
 import time
 
 import pytest
@@ -28,9 +29,10 @@ def test_a_fault_never_opens_a_closed_gate(api, start, scene, definition, name, 
     sidecar.logs(check=f"crd/{name}", reason="Ready")
     eventually(scene.proxy.watches)
     begin(scene)
-    sidecar.logs(check=f"crd/{name}", state="unknown")
     api.delete(definition)
+    time.sleep(0.3)  # A result is fresh for a moment.
     (tmp_path / "flag").touch()
+    sidecar.logs(check=f"crd/{name}", state="unknown")
     assert sidecar.status(1) == 503
     end(scene)
     sidecar.logs(check=f"crd/{name}", reason="CrdNotFound")
@@ -165,3 +167,47 @@ def test_a_real_api_server_that_restarts(start, tmp_path_factory):
         plane.api.delete(present)
         closed.opens()
         opened.closes()
+
+
+@pytest.mark.parametrize("fault", ["down", "black-holed", "500"])
+@pytest.mark.parametrize("kind", ["crd", "admission"])
+def test_while_the_api_server_is_down_a_closed_webhook_port_still_closes_the_gate(
+    start, scene, create, make_webhook, kind, fault
+):
+    webhook = make_webhook("hooks.ops.svc").start()
+    definition = create(objects.converted_crd(webhook.by_service()))
+    create(objects.configuration(objects.hook(webhook.by_service(), definition), name=name_of(definition)))
+    scene.pod.grant_everything()
+    sidecar = start([{kind: {"name": name_of(definition), "port": webhook.port}}], pod=scene.pod)
+    sidecar.opens()
+    eventually(scene.proxy.watches)
+    FAULTS[fault][0](scene)
+    consistently(lambda: sidecar.status() == 200, 6)  # Longer than discovery is cached.
+    webhook.stop()
+    time.sleep(0.3)  # A result is fresh for a moment.
+    assert sidecar.status() == 503
+    assert sidecar.log(reason="ConnectionRefused")
+
+
+def test_a_server_without_aggregated_discovery_is_named_as_the_cause(api, start, scene, definition, name):
+    api.apply(definition)
+    scene.proxy.rewrite = lambda data: re.sub(rb"Accept: [^\r]*apidiscovery[^\r]*", b"Accept: application/json", data)
+    line = start(pod=scene.pod, READYGATE_CRDS=name).says("NoAggregatedDiscovery")
+    assert "does not serve aggregated discovery" in line["cause"]
+
+
+@pytest.mark.parametrize("kind", ["resource", "admission"])
+def test_no_kind_opens_the_gate_on_a_watch_that_has_just_died(api, start, scene, webhook, definition, tmp_path, kind):
+    item = objects.configuration(objects.hook(webhook.start().by_url(), definition))
+    api.apply(item)
+    scene.pod.grant_everything()
+    check = {"admission": name_of(item), "resource": f"validatingwebhookconfiguration/{name_of(item)}"}[kind]
+    sidecar = start([{"name": "item", kind: check}, {"file": str(tmp_path / "flag")}], pod=scene.pod)
+    sidecar.logs(check="item", reason="Ready")
+    eventually(scene.proxy.watches)
+    scene.proxy.stall()
+    api.delete(item)
+    time.sleep(0.3)  # A result is fresh for a moment.
+    (tmp_path / "flag").touch()
+    sidecar.logs(check="item", state="pending")
+    assert not sidecar.log(event="gate open")

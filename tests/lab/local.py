@@ -7,6 +7,7 @@ import shutil
 import socket
 import subprocess
 import time
+from pathlib import Path
 
 # Below the ephemeral range, and apart for each test worker, so that a port stays free until it is used.
 _first = 12000 + int(os.environ.get("PYTEST_XDIST_WORKER", "gw5")[2:]) % 6 * 3000
@@ -52,6 +53,13 @@ def spawn(command, **options):
 def kill(process):
     process.kill()
     process.wait()
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
 
 
 def is_listening(port, host="127.0.0.1"):

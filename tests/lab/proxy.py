@@ -24,6 +24,7 @@ class Proxy:
         self.swallowing = False
         self.answer = None  # A function from a request's target to raw bytes, or to None to pass it on.
         self.rewrite = lambda data: data
+        self.bytes_passed = 0
         self.requests = []  # (time, target)
         self._links, self._listener = set(), None
         self.listen()
@@ -97,6 +98,7 @@ class Proxy:
                     return
                 if not data or link.stalled:
                     continue
+                self.bytes_passed += len(data)
                 if source is upstream:
                     self.flowing.wait()
                     link.watching = link.asked_to_watch

@@ -12,21 +12,21 @@ from pathlib import Path
 
 import yaml
 
-from tests.lab.local import eventually, free_port, is_listening, kill, spawn
+from tests.lab.local import eventually, free_port, is_listening, is_running, kill, spawn
 
 ROOT = Path(__file__).parents[2]
 # Other projects' manifests, which are used where they are at hand but are not part of this one.
 REAL_OPERATORS = Path(os.environ.get("REAL_OPERATORS", ROOT.parent / "shared/operators"))
 READYGATE = str(Path(sys.executable).with_name("readygate"))
-# Only root could put files where the kubelet does.
-_AS_POD = (
-    "import pathlib, sys, sidecar.cli.main, sidecar.kube.access as access;"
-    "access.ACCOUNT = pathlib.Path(sys.argv.pop(1)); sidecar.cli.main.main()"
+# Only root could put files where the kubelet does. The account's folder also stands in for the pod's /dev/shm.
+AS_POD = (
+    "import sys, sidecar.cli.main, sidecar.kube.pod, sidecar.serve.opened;"
+    "sidecar.kube.pod.ACCOUNT = sidecar.serve.opened.FOLDER = sys.argv.pop(1); sidecar.cli.main.main()"
 )
 
 
 def command(pod=None):
-    return [sys.executable, "-c", _AS_POD, str(pod.folder)] if pod else [READYGATE]
+    return [sys.executable, "-c", AS_POD, str(pod.folder)] if pod else [READYGATE]
 
 
 def environment(pod=None, **variables):
@@ -48,10 +48,9 @@ def write_checks(path, checks):
 
 
 class Sidecar:
-    def __init__(self, folder, checks=None, *, pod=None, program=None, **variables):
-        self.port = free_port()
+    def __init__(self, folder, checks=None, *, pod=None, program=None, port=None, **variables):
+        self.port = port or free_port()
         self.config, self._log = Path(folder, f"{self.port}.yaml"), Path(folder, f"{self.port}.log")
-        variables.setdefault("PYTHONMALLOC", "malloc")  # As in the image.
         variables.setdefault("READYGATE_LISTEN", f"127.0.0.1:{self.port}")
         variables["READYGATE_LISTEN"] = variables["READYGATE_LISTEN"].format(port=self.port)
         if checks is not None:
@@ -67,7 +66,9 @@ class Sidecar:
         return self
 
     def __exit__(self, *_):
+        worker = self.worker()
         kill(self.process)
+        eventually(lambda: not is_running(worker))
         self._threads.shutdown()
 
     def get(self, path, host="127.0.0.1", method="GET"):
@@ -123,22 +124,41 @@ class Sidecar:
     def metric(self, series):
         return float(re.search(rf"^{re.escape(series)} (\S+)$", self.get("/metrics")[1], re.M)[1])
 
+    def worker(self):
+        """The worker's process id, or None while there is no worker."""
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            children = Path(f"/proc/{self.process.pid}/task/{self.process.pid}/children").read_text().split()
+            return int(children[0]) if children else None
+        return None
+
+    def rests(self, within=20):
+        eventually(lambda: self.log(event="resting") and not self.worker(), within)
+
     def memory(self, field="VmRSS"):
-        """In MiB."""
-        return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{self.process.pid}/status").read_text())[1]) / 1024
+        """In MiB: of the worker or, at rest, of the supervisor."""
+        return memory_of(self.worker() or self.process.pid, field)
 
     def cpu(self):
-        """In seconds."""
-        threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
+        """In seconds, of the supervisor and the present worker."""
+        processes = filter(None, [self.process.pid, self.worker()])
+        threads = [thread for pid in processes for thread in Path(f"/proc/{pid}/task").glob("*/schedstat")]
         return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
 
     def descriptors(self):
-        return len(os.listdir(f"/proc/{self.process.pid}/fd"))  # noqa: PTH208 - only the count is wanted.
+        """What each of them leads to, in both processes."""
+        found = []
+        for pid in filter(None, [self.process.pid, self.worker()]):
+            with contextlib.suppress(FileNotFoundError, ProcessLookupError):  # The worker has exited meanwhile.
+                for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+                    with contextlib.suppress(FileNotFoundError):  # Closed meanwhile.
+                        found.append(str(descriptor.readlink()))
+        return found
 
     def connections_to(self, port):
-        sockets = set()
-        for descriptor in Path(f"/proc/{self.process.pid}/fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):  # Closed meanwhile.
-                sockets.update(re.findall(r"socket:\[(\d+)", str(descriptor.readlink())))
+        sockets = set(re.findall(r"socket:\[(\d+)", " ".join(self.descriptors())))
         rows = [row.split() for row in Path("/proc/net/tcp").read_text().splitlines()[1:]]
         return len({row[9] for row in rows if row[9] in sockets and int(row[2].split(":")[1], 16) == port})
+
+
+def memory_of(pid, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from sidecar.base.duration import Duration
 from sidecar.base.errors import UsageError
-from sidecar.config import loading as config
-from sidecar.plugin.fields import Duration
+from sidecar.config import loading
 from tests.lab.local import free_port
 from tests.lab.sidecar import run
 
@@ -35,7 +35,7 @@ AS_JSON = {
 
 def refusal(text):
     with pytest.raises(UsageError) as caught:
-        config.parse(text, "c.yaml")
+        loading.parse(text, "c.yaml")
     return str(caught.value)
 
 
@@ -54,8 +54,8 @@ def refusal(text):
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
-    entries = config.parse(saved, "c.yaml")
-    assert entries == config.parse(CLEAN, "c.yaml")
+    entries = loading.parse(saved, "c.yaml")
+    assert entries == loading.parse(CLEAN, "c.yaml")
     assert [entry.name for entry in entries] == ["crd/widgets.example.com", "7", "tcp/127.0.0.1:80"]
     assert entries[1].check.command == ("sleep", "1.10", "no")
 
@@ -63,7 +63,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
 def test_crd_names_as_people_and_kubectl_write_them():
     written = " A.example.com,,\ncrd/b.example.com\r\n\ta.example.com, "
     written += "customresourcedefinition.apiextensions.k8s.io/c.example.com,"
-    names = [entry.name for entry in config.crd_entries([written], "test")]
+    names = [entry.name for entry in loading.crd_checks([written], "test")]
     assert names == ["crd/a.example.com", "crd/b.example.com", "crd/c.example.com"]
 
 
@@ -170,7 +170,7 @@ def test_input_past_a_limit_is_refused(tmp_path):
     assert "2,001 checks are more than the limit" in refusal("checks:\n" + "- file: /x\n" * 2001)
     assert "save it as UTF-8" in refusal("checks: [] # é".encode("latin-1") + b"\n")
     with pytest.raises(UsageError, match="larger than the limit of 1 MiB"):
-        config.read_file("/dev/zero")
+        loading.read_file("/dev/zero")
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("500ms", 0.5), ("1m30s", 90), ("1.5h", 5400), ("2", 2), (".5", 0.5)])
@@ -180,7 +180,7 @@ def test_durations(text, seconds):
 
 def test_default_names_hold_no_secret():
     checks = "checks:\n- http: https://u:hunter2@x/ready?token=hunter2\n- exec: [psql, hunter2]\n- any: [{dns: x}]"
-    assert [entry.name for entry in config.parse(checks, "c")] == ["http/https://x/ready", "exec/psql", "any/dns/x"]
+    assert [entry.name for entry in loading.parse(checks, "c")] == ["http/https://x/ready", "exec/psql", "any/dns/x"]
 
 
 def test_validate_lists_the_environments_checks_before_the_files(tmp_path):

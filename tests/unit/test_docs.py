@@ -7,8 +7,8 @@ import jsonschema
 import pytest
 import yaml
 
-from sidecar.config import kinds
-from sidecar.config import loading as config
+import sidecar
+from sidecar.config import kinds, loading
 from tests.lab.docs import blocks
 from tests.lab.sidecar import ROOT, run
 
@@ -17,7 +17,7 @@ EXAMPLES = [block for page in ("checks", "configuration") for block in blocks(pa
 
 
 def text_of(folder):
-    return "\n".join(path.read_text() for path in (ROOT / folder).rglob("*.py"))
+    return "\n".join(path.read_text() for path in ROOT.glob(f"{folder}/**/*.py"))
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def validator():
 
 
 def test_the_examples_cover_every_kind_and_fit_the_schema(validator):
-    assert {entry.kind for example in EXAMPLES for entry in config.parse(example, "docs")} == set(kinds.BUILT_IN)
+    assert {entry.kind for example in EXAMPLES for entry in loading.parse(example, "docs")} == set(kinds.BUILT_IN)
     for example in EXAMPLES:
         validator.validate(yaml.safe_load(example))
 
@@ -49,10 +49,20 @@ def test_the_schema_refuses_mistakes(validator, check):
 
 
 def test_every_reason_is_explained():
-    reasons = re.findall(r'(?:\(|yield )\s*"([A-Z][a-z]+(?:[A-Z][a-z]+)*)",\s+(?:[_a-z(]|"[^A-Z])', text_of("sidecar"))
+    reasons = re.findall(
+        r'(?:\(|yield )\s*"([A-Z][a-z]+(?:[A-Z][a-z]+)*)",\s+(?:[_a-z(]|"[^A-Z])', text_of("sidecar/*")
+    )
     explained = re.findall(r"`(\w+)`", (ROOT / "docs/troubleshooting.md").read_text())
     assert len(set(reasons)) > 50
     assert set(reasons) - {*explained, "ReadyGateOpen", "ReadyGateWaiting", "Editable", "ServiceAccount"} == set()
+
+
+def test_every_name_of_the_plugin_api_exists_and_is_explained():
+    page, typed = (ROOT / "docs/plugins.md").read_text(), (ROOT / "sidecar/__init__.py").read_text()
+    assert set(re.findall(r"import (\w+) as", typed)) == set(sidecar.__all__)
+    assert all(getattr(sidecar, name) for name in sidecar.__all__)
+    methods = [f"Context.{name}" for name in vars(sidecar.Context) if not name.startswith("_")]
+    assert [name for name in [*sidecar.__all__, *methods] if not re.search(rf"`{name}\b", page)] == []
 
 
 def test_the_tests_that_the_manual_names_exist():

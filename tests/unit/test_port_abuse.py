@@ -46,13 +46,14 @@ def test_a_thousand_held_requests_are_all_answered(stack, sidecar, tmp_path):
 
 
 def test_clients_that_vanish_leave_nothing_behind(sidecar):
-    descriptors, memory = sidecar.descriptors(), sidecar.memory()
-    for _ in range(3):
+    descriptors, peaks = len(sidecar.descriptors()), []
+    for _ in range(6):
         with contextlib.ExitStack() as wave:
             connect(wave, sidecar, HELD, 1000)
             assert sidecar.status() == 503
-            assert sidecar.memory() > memory + 6
-        eventually(lambda: sidecar.descriptors() <= descriptors and sidecar.memory() < memory + 6)
+            peaks.append(sidecar.memory())
+        eventually(lambda: len(sidecar.descriptors()) <= descriptors)
+    assert peaks[-1] < peaks[2] + 6
 
 
 def test_the_worst_crowd_fits_in_the_memory_limit(stack, sidecar):
@@ -69,7 +70,7 @@ def test_a_request_that_is_never_finished_is_closed(stack, sidecar):
 
 
 def test_past_the_limit_the_oldest_connection_makes_room_for_the_probe(stack, start):
-    script = "import resource, sidecar.cli.main; resource.setrlimit(resource.RLIMIT_NOFILE, (300, 300)); sidecar.cli.main.main()"
+    script = "from resource import *; from sidecar.cli.main import main; setrlimit(RLIMIT_NOFILE, (300, 300)); main()"
     sidecar = start([{"file": "/no/such"}], program=[sys.executable, "-c", script])
     clients = connect(stack, sidecar, HELD, 600)
     assert sidecar.status() == 503

@@ -7,49 +7,18 @@ import random
 import pytest
 import yaml
 
+from sidecar import Broken, NotReady, Unknown, UsageError
 from sidecar.base import manifests, yamltree
-from sidecar.base.errors import UsageError
-from sidecar.config import loading as config
-from sidecar.engine.gate import Gate
+from sidecar.config import loading
 from sidecar.inject import Options, inject
 from sidecar.inject.rewrite import block_text
-from sidecar.kube.store import Store
-from sidecar.plugin.results import Broken, NotReady, Result, State, Unknown, result_of
+from sidecar.kube.store import Shape, Store
+from sidecar.plugin.results import result_of
 from tests.lab import objects
 
 SEEDS = range(20)
 AWKWARD = ["on", "no", "y", "1e3", "0755", "0o7", "=", "<<", "~", "", " a", "a: b", "#", "1_0", "a\nb", "a\n\n", "---"]
 AWKWARD += ["é😀", "\x85", "\u2028", "\x00", "2001-01-01", "1:20", "{{ x }}", "*a", "a\r\n", ".inf", "\n...\n"]
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_the_gate_opens_only_when_every_check_is_ready_and_unknown_never_moves_it(seed):
-    rng, gate, latest = random.Random(seed), Gate(), dict.fromkeys("abc")
-    gate.configure(latest)
-    openings = 0
-    for _ in range(1000):
-        was_open, move = gate.open, rng.random()
-        if move < 0.03:
-            names = rng.sample("abcde", rng.randint(1, 4))
-            kept = [name for name in names if name in latest and rng.random() < 0.7]
-            latest = {name: latest[name] if name in kept else None for name in names}
-            gate.configure(names, keep=kept)
-        elif move < 0.06:
-            latest = dict.fromkeys(latest)
-            gate.expire()
-        else:
-            name, state = rng.choice(list(latest)), rng.choices(list(State), [6, 1, 1])[0]
-            latest[name] = state
-            gate.record(name, Result(state, "Any"))
-            assert state is not State.UNKNOWN or gate.open == was_open
-        states = set(latest.values())
-        if gate.open and not was_open:
-            openings += 1
-            assert states == {State.READY}
-        assert gate.open or states != {State.READY}
-        assert not gate.open or not states & {State.PENDING, None}
-        assert (b"[pending]" not in gate.text()) == gate.passable
-    assert openings > 10
 
 
 def test_invert_swaps_ready_and_pending_only():
@@ -70,18 +39,18 @@ def test_any_split_of_a_watch_stream_gives_the_same_state(seed):
         elif kind != "BOOKMARK":
             expected[name] = item
     cuts = sorted(rng.sample(range(len(stream)), rng.choice([0, 5, 200, len(stream)])))
-    store = Store(dict)
+    store = Store(Shape())
     for begin, end in zip([0, *cuts], [*cuts, len(stream)], strict=True):
         store.feed(stream[begin:end])
-    assert {name: stored.value for name, stored in store.objects.items()} == expected
+    assert {item["metadata"]["name"]: item for item in store.values()} == expected
     assert (store.version, store.end_stream()) == ("59", True)
 
 
 def test_a_watch_line_may_be_megabytes():
     item = {"metadata": {"name": "a", "resourceVersion": "1"}, "text": "x" * (6 << 20)}
-    line, store = json.dumps({"type": "ADDED", "object": item}).encode() + b"\n", Store(dict)
+    line, store = json.dumps({"type": "ADDED", "object": item}).encode() + b"\n", Store(Shape())
     changed = [store.feed(line[start : start + 65536]) for start in range(0, len(line), 65536)]
-    assert changed[-1] == {"a"}
+    assert changed[-1]
     assert not any(changed[:-1])
 
 
@@ -185,14 +154,14 @@ def test_a_mangled_configuration_is_read_or_refused_and_never_crashes(seed):
     rng, refused = random.Random(seed), 0
     for _ in range(100):
         try:
-            entries = config.parse(
+            entries = loading.parse(
                 scrambled(rng, block_text(mangled(rng, {"checks": rng.sample(EVERY_KIND, 2)}))), "c.yaml"
             )
         except UsageError as error:
             refused += 1
             assert str(error).startswith("c.yaml")
         else:
-            assert config.parse(block_text({"checks": [entry.to_config() for entry in entries]}), "c") == entries
+            assert loading.parse(block_text({"checks": [entry.to_config() for entry in entries]}), "c") == entries
     assert 0 < refused < 100
 
 

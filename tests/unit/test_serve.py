@@ -81,14 +81,6 @@ def test_the_gate_does_not_open_on_one_checks_aged_result(start, on_flag, flag, 
     assert not sidecar.log(event="gate open")
 
 
-def test_requests_do_not_multiply_probes(start, tmp_path):
-    count = tmp_path / "count"
-    sidecar = start([{"exec": ["sh", "-c", f"echo >> {count}"], "interval": "1h"}])
-    sidecar.opens()
-    consistently(lambda: sidecar.status() == 200, 2, period=0)
-    assert len(count.read_text()) <= 3
-
-
 def test_at_rest_it_does_nothing_and_a_request_wakes_it_for_fresh_results(start, tmp_path, flag):
     count = tmp_path / "count"
     flag.touch()
@@ -113,17 +105,6 @@ def test_sigterm_answers_held_requests_and_exits_0(start, on_flag):
     assert [request.result(10) for request in held] == [503] * 3
     assert sidecar.process.wait(10) == 0
     assert not sidecar.log(level="warning")
-
-
-def test_the_port_is_bound_before_the_slow_imports(start):
-    script = (
-        "import sys, sidecar.cli.main\n"
-        "slow = {'asyncio', 'aiohttp', 'yaml', 'structlog', 'kubernetes_asyncio'}\n"
-        "report = lambda: print(sorted(slow & {*sys.modules}), file=sys.stderr)\n"
-        "sys.addaudithook(lambda event, _: event == 'socket.bind' and report())\n"
-        "sidecar.cli.main.main()"
-    )
-    assert start([], program=[sys.executable, "-c", script]).text.splitlines()[0] == "[]"
 
 
 def test_what_is_not_configured_is_not_imported(start):

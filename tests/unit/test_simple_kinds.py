@@ -3,11 +3,10 @@
 import asyncio
 import socket
 import threading
-from pathlib import Path
 
 import pytest
 
-from tests.lab.local import eventually, free_port
+from tests.lab.local import eventually, free_port, is_running
 
 
 @pytest.mark.parametrize(
@@ -71,13 +70,6 @@ async def test_a_command_that_cannot_run_or_that_crashes_is_never_ready(checking
     await checking({"exec": ["sh", "-c", "kill -9 $$"], "invert": True}).becomes("CommandFailed")
 
 
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().split()[2] != "Z"
-    except OSError:
-        return False
-
-
 @pytest.mark.parametrize(("ending", "reason"), [("wait", "Timeout"), ("true", "Ready")])
 async def test_exec_leaves_no_child_behind(checking, tmp_path, ending, reason):
     pids = tmp_path / "pids"
@@ -110,9 +102,9 @@ async def test_any(checking, tmp_path):
 
 async def test_any_is_not_held_up_by_a_check_that_hangs(checking, tmp_path):
     check = checking({"any": [{"exec": ["sleep", "600"], "timeout": "10m"}, {"file": str(tmp_path / "flag")}]})
-    assert not await check.runner.ask(0.3)
+    assert not await check.engine.ask(0.3)
     (tmp_path / "flag").touch()
-    assert await check.runner.ask(20)
+    assert await check.engine.ask(20)
 
 
 async def test_an_inverted_any_is_not_ready_on_an_error(checking):

@@ -1,1 +1,3 @@
-"""The `resource` kind and its rules for a status."""
+"""`resource`: this object, or each object that a selector matches, exists and its status is current."""
+
+from sidecar.checks.resource.check import ResourceCheck as ResourceCheck

@@ -1,18 +1,29 @@
-"""`resource`: this object, or each object that a selector matches, exists and its status is current."""
+"""The fields of the `resource` kind, and its verdict on each object."""
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
-from sidecar import Broken, Check, Context, Install, NotReady, Permission, Resource
+from sidecar import Broken, Check, Context, Install, NotReady, Permission, Resource, is_dns_name
 from sidecar.checks.resource import status
-from sidecar.plugin.fields import is_dns_name
+
+# Characters of a cause that are kept for each object. A cause may quote a large field.
+MAX_CAUSE = 300
 
 _KEY = r"(?:[-a-z0-9.]+/)?\w(?:[-\w.]*\w)?"
 _VALUE = r"\s*(?:\w(?:[-\w.]*\w)?\s*)?"
 _COMPARISON = rf"(?:==?|!=|<|>){_VALUE}|\s(?:in|notin)\s*\({_VALUE}(?:,{_VALUE})*\)\s*"
 _REQUIREMENT = rf"\s*(?:!\s*{_KEY}\s*|{_KEY}\s*(?:{_COMPARISON})?)"
 _CONDITION = rf"({_KEY})(?:=((?i:true|false|unknown)))?"
+
+
+class _Verdict(NamedTuple):
+    """All that is kept of an object."""
+
+    name: str
+    problem: status.Problem | None
+    is_error: bool = False
 
 
 class ResourceCheck(Check, frozen=True):
@@ -54,21 +65,35 @@ class ResourceCheck(Check, frozen=True):
     async def probe(self, context: Context) -> None:
         kind, _, name = self.ref.partition("/")
         resource = await context.discover(kind)
+        judge = partial(self._judge, resource)
         if name:
-            found = [item] if (item := await context.get(resource, name, namespace=self.namespace)) else []
+            one = await context.get(resource, name, namespace=self.namespace, keep=judge)
+            found = [one] if one else []
         else:
-            found = await context.select(resource, self.selector, namespace=self.namespace)
+            found = await context.select(resource, self.selector, namespace=self.namespace, keep=judge)
         if not found:
             cause = f"{self.ref} does not exist" if name else f"no {resource.plural} match {self.selector}"
             raise NotReady("NotFound", cause, "if it should, check the name and `namespace`", poll=False)
-        for item in found:
-            if problem := next(self._problems(resource, item), None):
-                reason, cause = problem
-                refusal = Broken if reason == "CelError" else NotReady
-                raise refusal(reason, f"{kind}/{item['metadata']['name']}: {cause}", poll=False)
+        if verdict := next((verdict for verdict in found if verdict.problem), None):
+            assert verdict.problem
+            reason, cause = verdict.problem
+            raise (Broken if verdict.is_error else NotReady)(reason, f"{kind}/{verdict.name}: {cause}", poll=False)
 
-    def _problems(self, resource: Resource, item: dict[str, Any]) -> Iterator[status.Problem]:
-        secret = (resource.group, resource.plural) == ("", "secrets")
+    def _judge(self, resource: Resource, item: dict[str, Any]) -> _Verdict:
+        name, secret = item["metadata"]["name"], (resource.group, resource.plural) == ("", "secrets")
+        if problem := next(self._problems(resource, item, secret=secret), None):
+            return _Verdict(name, (problem[0], problem[1][:MAX_CAUSE]))
+        if self.cel:
+            from sidecar.checks.resource.cel import evaluate
+
+            if (outcome := evaluate(self.cel, item)) is False:
+                return _Verdict(name, ("CelFalse", "`cel` is false"))
+            if outcome is not True:
+                cause = "`cel` failed" if secret else f"`cel` failed: {outcome}"
+                return _Verdict(name, ("CelError", cause[:MAX_CAUSE]), is_error=True)
+        return _Verdict(name, None)
+
+    def _problems(self, resource: Resource, item: dict[str, Any], *, secret: bool) -> Iterator[status.Problem]:
         yield from status.outdated(item)
         if not (self.conditions or self.match or self.cel):
             yield from status.by_kind(resource, item)
@@ -79,10 +104,3 @@ class ResourceCheck(Check, frozen=True):
             if not status.equals(value := status.value_at(item, path), wanted):
                 shown = "not as `match` asks" if secret else f"{value!r}, not {wanted!r}"
                 yield "FieldMismatch", f"{path} is {'not set' if value is None else shown}"
-        if self.cel:
-            from sidecar.checks.resource.cel import evaluate
-
-            if (outcome := evaluate(self.cel, item)) is False:
-                yield "CelFalse", "`cel` is false"
-            elif outcome is not True:
-                yield "CelError", "`cel` failed" if secret else f"`cel` failed: {outcome}"

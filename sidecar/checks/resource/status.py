@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from sidecar.base.yamltree import resolve
-from sidecar.kube.resources import Resource
+from sidecar import Resource, parse_scalar
 
 Problem = tuple[str, str]  # A reason and a cause.
 Item = dict[str, Any]
@@ -34,7 +33,7 @@ def value_at(item: Any, path: str) -> Any:
 def equals(value: Any, written: str) -> bool:
     if isinstance(value, str):
         return value == written
-    wanted = resolve(written)
+    wanted = parse_scalar(written)
     return value is not None and value == wanted and isinstance(value, bool) == isinstance(wanted, bool)
 
 
@@ -46,9 +45,8 @@ def outdated(item: Item) -> Iterator[Problem]:
 
 def _older(item: Item, observed: object, subject: str) -> Iterator[Problem]:
     generation = item["metadata"].get("generation", 0)
-    if (
-        re.fullmatch("-?[0-9]+", str(observed)) and int(str(observed)) < generation
-    ):  # Some controllers write it as text.
+    # Some controllers write the number as text.
+    if re.fullmatch("-?[0-9]+", str(observed)) and int(str(observed)) < generation:
         yield "StatusOutdated", f"{subject} is of generation {observed}, and the object of {generation}"
 
 

@@ -12,22 +12,31 @@ import aiohttp
 import msgspec
 from yarl import URL
 
-from sidecar.base.network import dial_failure, one_of, read_up_to
-from sidecar.base.version import __version__
+from sidecar import (
+    USER_AGENT,
+    Address,
+    Broken,
+    Context,
+    NotReady,
+    UntrustedCertificate,
+    dial_failure,
+    one_of,
+    read_up_to,
+    tls_context,
+)
 from sidecar.checks.objects import ClientConfig, Object
 from sidecar.checks.webhooks import route
-from sidecar.plugin.context import Context
-from sidecar.plugin.fields import join_address
-from sidecar.plugin.results import Broken, NotReady
-from sidecar.plugin.tls import client_context
+from sidecar.checks.webhooks.same_subject import leaf_signed_by
 
+# Bytes of an answer. The reviews that readygate sends are tiny.
 MAX_ANSWER = 1 << 20
+# How many TLS contexts and certificates are cached.
 CACHED = 32
 ADMISSION = ("admission.k8s.io", "AdmissionReview")
 CONVERSION = ("apiextensions.k8s.io", "ConversionReview")
 
-# By bundle and address: served certificates that the bundle vouches for, though OpenSSL could not tell.
-_vouched: dict[tuple[bytes, tuple[str, int]], bytes] = {}
+# By caBundle and address: the served certificates that the bundle signed, although OpenSSL could not tell.
+_signed_leaves: dict[tuple[bytes, Address], bytes] = {}
 
 
 class Review(NamedTuple):
@@ -75,38 +84,34 @@ class Caller(NamedTuple):
         url = url.with_path(posixpath.normpath(url.path))  # The API server drops a trailing slash.
         name, port = url.raw_host or "", url.port or 443
         _trust(client.ca_bundle, name)  # A bad bundle shows even where there is nothing to dial.
-        addresses = await route.destinations(self.context, service, self.port) if service else [(name, port)]
+        addresses = await route.destinations(self.context, service, self.port) if service else [Address.of(name, port)]
         if addresses:
             await one_of(self._ask_trusting(client.ca_bundle, url, address, review) for address in addresses)
 
-    async def _ask_trusting(self, bundle: bytes, url: URL, address: tuple[str, int], review: Review) -> None:
+    async def _ask_trusting(self, bundle: bytes, url: URL, address: Address, review: Review) -> None:
         name = url.raw_host or ""
         try:
-            return await self._ask(url, address, _trust(_vouched.get((bundle, address), bundle), name), review)
-        except Broken as refusal:
-            if refusal.reason != "UntrustedCertificate":
-                raise
-            from sidecar.checks.webhooks.same_subject import vouched_leaf
-
-            if _vouched.pop((bundle, address), None):  # It has been replaced since.
+            return await self._ask(url, address, _trust(_signed_leaves.get((bundle, address), bundle), name), review)
+        except UntrustedCertificate:
+            if _signed_leaves.pop((bundle, address), None):  # The server has replaced that certificate.
                 return await self._ask_trusting(bundle, url, address, review)
-            if not (leaf := await vouched_leaf(*address, name, _trust(bundle, name))):
+            if not (leaf := await leaf_signed_by(_trust(bundle, name), address, name)):
                 raise
-        if len(_vouched) >= CACHED:
-            _vouched.clear()
-        _vouched[bundle, address] = leaf.encode()
+        if len(_signed_leaves) >= CACHED:
+            _signed_leaves.clear()
+        _signed_leaves[bundle, address] = leaf.encode()
         return await self._ask(url, address, _trust(leaf.encode(), name), review)
 
-    async def _ask(self, url: URL, address: tuple[str, int], trust: ssl.SSLContext, review: Review) -> None:
+    async def _ask(self, url: URL, address: Address, trust: ssl.SSLContext, review: Review) -> None:
         # The API server takes the first that it knows.
         version = next((version for version in review.versions if version in ("v1", "v1beta1")), None)
         if not version:
             raise Broken("NoReviewVersion", "it declares neither v1 nor v1beta1 reviews", poll=False)
-        (group, kind), uid, peer = review.of, str(uuid4()), join_address(*address)
+        (group, kind), uid, peer = review.of, str(uuid4()), address
         sent = {"apiVersion": f"{group}/{version}", "kind": kind, "request": {"uid": uid, **review.request}}
         try:
             async with self.session.post(
-                url.with_host(address[0]).with_port(address[1]),
+                url.with_host(address.host).with_port(address.port),
                 json=sent,
                 headers={"Host": url.raw_authority},
                 ssl=trust,
@@ -129,7 +134,7 @@ class Caller(NamedTuple):
 async def caller(context: Context, port: int | None) -> AsyncIterator[Caller]:
     """Connections last for one probe, so that each probe sees the certificate that is served now."""
     headers = {
-        "User-Agent": f"readygate/{__version__}",
+        "User-Agent": USER_AGENT,
         "Accept": "application/json",
         "Accept-Encoding": "identity",
     }
@@ -141,13 +146,13 @@ async def caller(context: Context, port: int | None) -> AsyncIterator[Caller]:
 def _trust(bundle: bytes, name: str | None) -> ssl.SSLContext:
     """One for each name, so that a connection verified for one name is never reused for another."""
     try:
-        return client_context(ca_data=bundle.decode("ascii", "ignore") if bundle else None)
+        return tls_context(ca_data=bundle.decode("ascii", "ignore") if bundle else None)
     except (ssl.SSLError, ValueError):
         remedy = "look at whatever injects it"
         raise NotReady("NoCaBundle", "its caBundle holds no certificate", remedy, poll=False) from None
 
 
-def _judge(body: bytes, sent: dict[str, Any], peer: str) -> None:
+def _judge(body: bytearray, sent: dict[str, Any], peer: str) -> None:
     try:
         answer = msgspec.json.decode(body, type=_Answer)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:

@@ -3,16 +3,19 @@
 import asyncio
 import os
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
 
-from sidecar.checks.objects import Endpoint, EndpointSlice, Labelled, Object, Service, ServiceReference
-from sidecar.kube.messages import Request, decode
-from sidecar.kube.resources import ENDPOINT_SLICES, PODS, SERVICES, Install, Permission, Resource
-from sidecar.plugin.results import NotReady, Unknown
-
-if TYPE_CHECKING:
-    from sidecar.kube.access import Pod
-    from sidecar.plugin.context import Context
+from sidecar import Address, Context, Forbidden, Install, NotReady, Permission, Pod, Request, Resource
+from sidecar.checks.objects import (
+    ENDPOINT_SLICES,
+    PODS,
+    SERVICES,
+    Endpoint,
+    EndpointSlice,
+    Object,
+    Service,
+    ServiceReference,
+    WithMetadata,
+)
 
 SERVICE_LABEL = "kubernetes.io/service-name"
 USE_PORT = "set `port` in this check to the webhook's port in this pod, which needs no permission"
@@ -31,17 +34,16 @@ def permissions(install: Install, resource: Resource, name: str) -> Iterator[Per
             yield PODS.permission(["get"], namespace=namespace)
 
 
-async def destinations(context: "Context", service: ServiceReference, port: int | None) -> list[tuple[str, int]]:
+async def destinations(context: Context, service: ServiceReference, port: int | None) -> list[Address]:
     """The addresses of which one must work. There are none outside the cluster, where no pod is in reach."""
-    with context.api(polls=False) as cluster:
-        pod = cluster.access.pod if cluster.access.in_pod else None
+    pod = context.pod
     if port:
-        return [(await context.remember("own address", None, _own_address) if pod else "localhost", port)]
+        return [Address.of(await context.remember("own address", None, _own_address) if pod else "localhost", port)]
     try:
         return await _look_up(context, service, pod)
-    except Unknown as error:
-        if error.reason == "Forbidden" and pod:
-            raise Unknown(error.reason, error.cause, f"{error.remedy}; or {USE_PORT}") from None
+    except Forbidden as error:
+        if pod:
+            error.remedy += f"; or {USE_PORT}"
         raise
 
 
@@ -57,30 +59,29 @@ async def _own_address() -> str:
     return str(transport.get_extra_info("sockname")[0])
 
 
-async def _look_up(context: "Context", reference: ServiceReference, pod: "Pod | None") -> list[tuple[str, int]]:
+async def _look_up(context: Context, reference: ServiceReference, pod: Pod | None) -> list[Address]:
     namespace, title = reference.namespace, f"Service {reference.namespace}/{reference.name}"
     service = await context.get(SERVICES, reference.name, namespace=namespace, into=Service)
     if not service:
         raise NotReady("NoService", f"{title} does not exist", "create it", poll=False)
     if service.spec.external_name:
-        return [(service.spec.external_name, reference.port)] if pod else []
-    names = [port.name for port in service.spec.ports if (port.port, port.protocol) == (reference.port, "TCP")]
-    if not names:
+        return [Address.of(service.spec.external_name, reference.port)] if pod else []
+    if not (service_port := service.spec.tcp_port(reference.port)):
         raise NotReady("NoService", f"{title} has no port {reference.port}", "add it", poll=False)
     selector = f"{SERVICE_LABEL}={reference.name}"
     slices = await context.select(ENDPOINT_SLICES, selector, namespace=namespace, into=EndpointSlice)
     listed = [
-        (endpoint, (endpoint.addresses[0], port.port))
+        (endpoint, Address.of(endpoint.addresses[0], port.port))
         for found in slices
         for port in found.ports or ()
-        if port.name == names[0]
+        if port.name == service_port.name
         for endpoint in found.endpoints or ()
     ]
     if pod and pod.namespace == namespace:
         if own := [address for endpoint, address in listed if _is(endpoint, pod)]:
             return own
         # A new pod is listed late. Until then the old pod's webhook must not pass for its own.
-        if service.spec.selector and service.spec.selector.items() <= (await _labels(context, pod)).items():
+        if service.spec.selector and service.spec.selects(await _labels(context, pod)):
             cause = f"{title} selects this pod but does not list it on port {reference.port} yet"
             raise NotReady("NoEndpoints", cause, "if this lasts, check the Service's targetPort", poll=False)
     if not (ready := [address for endpoint, address in listed if endpoint.ready]):
@@ -88,27 +89,24 @@ async def _look_up(context: "Context", reference: ServiceReference, pod: "Pod | 
     return ready if pod else []
 
 
-async def _labels(context: "Context", pod: "Pod") -> dict[str, str]:
+async def _labels(context: Context, pod: Pod) -> dict[str, str]:
     async def fetch() -> dict[str, str]:
         needs = PODS.permission(["get"], namespace=pod.namespace)
         request = Request(PODS.path(pod.namespace, pod.name), needs=needs, is_answer=lambda _: False)
-        with context.api() as cluster:
-            return await cluster.client.fetch(request, lambda r: decode(r.body, Labelled).metadata.labels)
+        return await context.request(request, lambda response: response.decode(WithMetadata).metadata.labels)
 
     return await context.remember("own labels", None, fetch)
 
 
-def _is(endpoint: Endpoint, pod: "Pod") -> bool:
+def _is(endpoint: Endpoint, pod: Pod) -> bool:
     target = endpoint.target_ref
     return target is not None and target.name == pod.name and pod.uid in ("", target.uid)
 
 
-async def awaiting_this_pod(context: "Context") -> set[str]:
+async def awaiting_this_pod(context: Context, pod: Pod) -> set[str]:
     """The Services, as `NAME.NAMESPACE`, that list this pod and have no ready endpoint."""
-    with context.api() as cluster:
-        pod = cluster.access.pod
-        request = Request(ENDPOINT_SLICES.path(pod.namespace))
-        slices = await cluster.client.fetch(request, lambda response: decode(response.body, _SliceList).items)
+    request = Request(ENDPOINT_SLICES.path(pod.namespace))
+    slices = await context.request(request, lambda response: response.decode(_SliceList).items)
 
     def services(with_endpoint: Callable[[Endpoint], bool]) -> set[str]:
         return {

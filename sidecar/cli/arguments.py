@@ -1,0 +1,63 @@
+"""The commands and their options."""
+
+import argparse
+
+from sidecar.base.version import __version__
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="readygate",
+        description="Keeps a Kubernetes operator unready until its CRDs and webhooks work.",
+        epilog="exit codes: 0 ready or done, 1 not ready, 2 bad usage or configuration, 124 timed out",
+    )
+    parser.add_argument("--version", action="version", version=f"readygate {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, job: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.")
+
+    serve = command("serve", "run the sidecar")
+    wait = command("wait", "wait until the checks pass")
+    check = command("check", "run the checks once, and print their causes")
+    for each in (wait, check):
+        each.add_argument("crds", nargs="*", metavar="CRD", help="a CRD's name")
+        _repeated(each, "-f", "--filename", metavar="MANIFESTS", help="the CRDs and workloads in these manifests")
+        _repeated(each, "--apply", metavar="FILE", help="objects that the API server must accept")
+        each.add_argument("--keep-name", action="store_true", help="dry-run --apply's objects under their own names")
+        each.add_argument("-n", "--namespace", help="for objects that name none")
+    for each in (serve, wait, check):
+        each.add_argument("--config", action=_Once, metavar="FILE", help="a configuration file")
+        each.add_argument("--kubeconfig", metavar="FILE")
+        each.add_argument("--context", metavar="NAME")
+    wait.add_argument("--timeout", default="5m", metavar="DURATION", help="default: 5m")
+    check.add_argument("-o", "--output", choices=["table", "json"], default="table")
+
+    command("validate", "check a configuration offline").add_argument("file", nargs="?", metavar="FILE")
+    command("schema", "print the configuration's JSON Schema")
+
+    inject = command("inject", "add the gate to an operator's manifests")
+    inject.add_argument("paths", nargs="*", metavar="FILE", help="files or folders; default: standard input")
+    inject.add_argument("--image", required=True, help="the readygate image that you built")
+    inject.add_argument("--deployment", metavar="NAME", help="the workload to gate, where there are several")
+    _repeated(inject, "--crd", metavar="NAME", help="a CRD that the operator installs itself")
+    inject.add_argument("--config", action=_Once, metavar="FILE", help="more checks")
+    _repeated(inject, "--sample", metavar="FILE", help="objects that the API server must accept")
+    inject.add_argument("--early-route", action="store_true", help="route to the webhook before it is Ready")
+    inject.add_argument("-n", "--namespace", help="the operator's namespace")
+    return parser
+
+
+class _Once(argparse.Action):
+    """A second value would silently take the place of the first."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: object, _: object = None
+    ) -> None:
+        if getattr(given, self.dest):
+            parser.error(f"--{self.dest} may be given only once")
+        setattr(given, self.dest, value)
+
+
+def _repeated(parser: argparse.ArgumentParser, *flags: str, metavar: str, help: str) -> None:
+    parser.add_argument(*flags, action="append", default=[], metavar=metavar, help=f"{help}; may be repeated")

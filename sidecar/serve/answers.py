@@ -1,0 +1,6 @@
+"""The answers that both the supervisor and the worker give."""
+
+TEXT = "text/plain; charset=utf-8"
+METRICS = "text/plain; version=0.0.4; charset=utf-8"
+
+HEALTHY = b"ok\n"

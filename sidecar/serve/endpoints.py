@@ -1,0 +1,55 @@
+"""What the worker answers at each path."""
+
+from collections.abc import Callable
+
+from aiohttp import web
+
+from sidecar.base.duration import Duration
+from sidecar.engine.engine import Engine
+from sidecar.plugin.results import Result, State
+from sidecar.serve import answers
+
+# The longest that a request is held, in seconds.
+MAX_WAIT = 60.0
+
+_TEXT = {"Content-Type": answers.TEXT}
+
+
+class Endpoints:
+    def __init__(self, engine: Engine, metrics: Callable[[], bytes]) -> None:
+        self._engine, self._metrics = engine, metrics
+        self._open_body: tuple[dict[str, Result] | None, bytes] = None, b""
+
+    async def answer(self, request: web.BaseRequest) -> web.Response:
+        if request.method not in ("GET", "HEAD"):
+            return web.Response(status=405, text="use GET\n", headers={"Allow": "GET, HEAD"})
+        if request.path == "/ready":
+            return await self._ready(request)
+        if request.path == "/healthz":
+            return web.Response(body=answers.HEALTHY, headers=_TEXT)
+        if request.path == "/metrics":
+            return web.Response(body=self._metrics(), headers={"Content-Type": answers.METRICS})
+        return web.Response(status=404, text="try /ready, /healthz or /metrics\n")
+
+    async def _ready(self, request: web.BaseRequest) -> web.Response:
+        try:
+            wait = Duration.parse(request.query.get("wait", "0")) if request.query_string else 0
+        except ValueError:
+            return web.Response(status=400, text="wait must be a number of seconds\n")
+        if await self._engine.ask(min(wait, MAX_WAIT)):
+            return web.Response(body=self._body_when_open(), headers=_TEXT)
+        return web.Response(status=503, body=self._body_when_closed(), headers=_TEXT)
+
+    def _body_when_open(self) -> bytes:
+        results = self._engine.gate.results
+        if self._open_body[0] is not results:  # The gate makes a new mapping only when the checks change.
+            text = "".join(f"[ready] {name}\n" for name in results) or "[ok] no readiness checks registered\n"
+            self._open_body = results, text.encode()
+        return self._open_body[1]
+
+    def _body_when_closed(self) -> bytes:
+        gate = self._engine.gate
+        return "".join(
+            f"[{'ready' if result.state is State.READY and name not in gate.to_confirm else 'pending'}] {name}\n"
+            for name, result in gate.results.items()
+        ).encode()
