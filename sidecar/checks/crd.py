@@ -60,6 +60,8 @@ class CrdCheck(Check, frozen=True):
         if crd.problem:
             raise crd.problem.copy()
         await context.remember("in discovery", crd.revision, lambda: context.require_discovery(crd.served))
+        if len(crd.served) == 1 and not (self.fields or crd.conversion_webhook):
+            context.confirm_by_discovery(crd.served)  # Discovery shows every change that could matter.
         if self.conversion and (declared := crd.conversion_webhook):
             from sidecar.checks.webhooks import call
 

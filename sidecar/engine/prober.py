@@ -36,7 +36,8 @@ class Prober:
         """Returns by the deadline, whatever the probe does. Afterwards a change to what it read calls `on_change`."""
         for reads in self._reads:
             reads.stop_listening()
-        result = await self._probe_in_time(trust_streams)
+        # A stream can die in silence. That may keep a check ready, but it must never make a check ready.
+        result = await self._probe_in_time(trust_streams and self.result.state is State.READY)
         if result.state is State.UNKNOWN:
             result = result._replace(was_ready=self.result.state is State.READY or self.result.was_ready)
         self.result = result

@@ -23,6 +23,8 @@ T = TypeVar("T")
 AGGREGATED = ",".join(f"{JSON};g=apidiscovery.k8s.io;v={v};as=APIGroupDiscoveryList" for v in ("v2", "v2beta1"))
 # Seconds to cache a discovery lookup.
 MAX_AGE = 5.0
+# Seconds for which one answer confirms all the checks that ask at about the same moment.
+SHARED_FOR = 0.05
 # Seconds to wait for a newer document when an older one, or none, is enough.
 OPTIONAL_TIMEOUT = 0.5
 # Seconds to wait for a new kind. Discovery follows a CRD's Established condition within about 60 ms.
@@ -84,6 +86,11 @@ class Discovery:
                 if isinstance(error, Unknown) or waited > MAX_LAG:
                     raise
             await asyncio.sleep(0.002 + waited / 8)  # Most kinds are there within a few milliseconds.
+
+    async def has_exactly(self, resources: list[Resource]) -> bool:
+        """Whether objects of this kind can be created in these versions, and in no others."""
+        catalog = await self._catalog("/apis", max_age=SHARED_FOR)
+        return catalog.creatable_versions.get(resources[0].full_name) == {resource.version for resource in resources}
 
     async def similar(self, name: str) -> str:
         """The served `PLURAL.GROUP` that this name may be a misspelling of, if there is one."""

@@ -1,12 +1,14 @@
 """The watches that one reader has read, and whether they have changed since."""
 
-import asyncio
 from collections.abc import Callable, Hashable
 
 from sidecar.kube.store import Shape
 from sidecar.kube.target import Target
 from sidecar.kube.watch import Watch, WatchState
 from sidecar.kube.watches import SharedWatch, Watches
+
+# Seconds after its list or its last event for which a stream is always trusted to be alive.
+RECENTLY = 1.0
 
 
 class Subscription:
@@ -29,12 +31,22 @@ class Subscription:
     def changed(self) -> bool:
         return any(watch.revision != revision for watch, revision in self._revisions.items())
 
+    def outdated(self, since: float, *, trust_streams: bool) -> list[Watch]:
+        """The watches that may have missed a change before that time. One that has failed retries by itself."""
+
+        def is_current(watch: Watch) -> bool:
+            if watch.state is WatchState.STREAMING:
+                return trust_streams or watch.heard_at >= since - RECENTLY
+            return watch.listed_at >= since or watch.error is not None
+
+        return [watch for watch in self._revisions if not is_current(watch)]
+
     async def refresh(self, since: float, *, trust_streams: bool) -> None:
-        """Lists again what was last listed before that time. A watch that has failed retries at its own pace."""
-        trusted = WatchState.STREAMING if trust_streams else None
-        old = [w for w in self._revisions if w.listed_at < since and w.state is not trusted and not w.error]
-        if old:
-            await asyncio.gather(*(watch.wait_for_list(since) for watch in old))
+        outdated = self.outdated(since, trust_streams=trust_streams)
+        for watch in outdated:
+            watch.request_list(since)
+        for watch in outdated:
+            await watch.wait_for_list(since)
 
     def listen(self, listener: Callable[[], None], *, waiting: bool) -> None:
         """Calls the listener on each change. `waiting` says that the reader needs to hear of changes quickly."""

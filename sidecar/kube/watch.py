@@ -20,7 +20,7 @@ LIST_BANDWIDTH = 1_000_000
 # Seconds before a selection that was past a limit is tried again. Somebody may have deleted objects by then.
 TOO_LARGE_PAUSE = 600.0
 # Seconds between a list and the start of its stream. Often the reader is done by then, and needs no stream.
-STREAM_DELAY = 0.05
+STREAM_DELAY = 0.1
 # Seconds that a stream gets to deliver the events that were missed while the API server was throttling it.
 CATCH_UP = 0.1
 # The API server ends a stream at its timeout. A stream that is open this many seconds later is dead.
@@ -47,6 +47,7 @@ class Watch:
         self.error: NotReady | None = None
         self.revision = 0  # Goes up whenever the objects or the error change.
         self.listed_at = LONG_AGO  # When the last list began, whether or not it worked.
+        self.heard_at = LONG_AGO  # When the last list or event showed that the API server was there.
         self.next_list_at = LONG_AGO  # A list that no reader is waiting for must not begin sooner.
         self.can_stream = True
         self.stream_seconds = 0  # The timeout of each stream. Zero means that it must not stream.
@@ -110,12 +111,15 @@ class Watch:
         began, could_stream, bytes_before = self._clock.now(), self.can_stream, self._lister.bytes_read
         if self.state is WatchState.FAILED:  # The permissions may have changed.
             self._lister.may_list = self.can_stream = True
+        elif self.state is WatchState.STREAMING:
+            self.state = WatchState.LISTED
         self.next_list_at = NEVER
         try:
             changed = await self._update_store()
         finally:
             self.listed_at = began
             self.next_list_at = self._clock.now() + (self._lister.bytes_read - bytes_before) / LIST_BANDWIDTH
+        self.heard_at = self._clock.now()
         self.can_stream &= bool(self.store and self.store.version)
         self.state = WatchState.STREAMING if self.stream_seconds and self.can_stream else WatchState.LISTED
         if changed or self.error or could_stream != self.can_stream:
@@ -168,6 +172,7 @@ class Watch:
                 catching_up = self._clock.call_later(CATCH_UP, self._caught_up)
 
         def consume(piece: bytes) -> None:
+            self.heard_at = self._clock.now()
             if store.feed(piece):
                 self.revision += 1
                 self._on_change()

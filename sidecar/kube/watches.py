@@ -24,7 +24,7 @@ SHORTEST_TIMEOUT, TIMEOUT_PER_AWAITED_STREAM = 3, 2
 # The timeout of the other streams, in seconds. It is random so that they do not all end together.
 LONG_TIMEOUT = (30, 60)
 # Seconds between two decisions on which watches stream, so that a burst of changes needs only one decision.
-SHARING_GAP = 0.005
+SHARING_GAP = 0.01
 # Seconds between two polls. Polling is fast while objects are changing, as in an install, and then slows down.
 SHORTEST_POLL_GAP, LONGEST_POLL_GAP = 0.02, 1.25
 SECONDS_TO_SLOW_DOWN = 25.0
@@ -55,7 +55,7 @@ class Watches:
         self._client, self._clock, self._tasks = client, clock, tasks
         self._shared: dict[Hashable, SharedWatch] = {}
         self._changed_at = clock.now()
-        self._needs_changed = Signal()
+        self._needs_changed, self._streams_shared = Signal(), Signal()
         tasks.start(self._share_streams())
         tasks.start(self._poll())
 
@@ -105,6 +105,7 @@ class Watches:
                 elif shared.has_short_stream or not shared.watch.stream_seconds:
                     shared.watch.stream_for(random.randint(*LONG_TIMEOUT), restart=True)
                 shared.has_short_stream = shared in chosen and shared.awaited
+            self._streams_shared.send()
             began = self._clock.now()
             await self._clock.wait(self._needs_changed.next())
             await self._clock.wait(until=began + SHARING_GAP)
@@ -115,8 +116,7 @@ class Watches:
             now = self._clock.now()
             polled = [s.watch for s in self._shared.values() if s.awaited and not s.watch.stream_seconds]
             if not polled:
-                await self._clock.wait(self._needs_changed.next())
-                await self._clock.sleep(SHORTEST_POLL_GAP)
+                await self._clock.wait(self._streams_shared.next())
                 continue
             quiet = min((now - self._changed_at) / SECONDS_TO_SLOW_DOWN, 1)
             gap = max(SHORTEST_POLL_GAP, LONGEST_POLL_GAP * quiet**2)

@@ -83,6 +83,13 @@ class Context:
         with self._reads.waiting_for_api():
             await self._cluster.discovery.require(resources)
 
+    def confirm_by_discovery(self, resources: list[Resource]) -> None:
+        """Says that what this probe read needs no second read while discovery has exactly these versions of a kind.
+
+        One request to discovery then confirms any number of checks.
+        """
+        self._reads.is_unchanged = partial(self._cluster.discovery.has_exactly, resources)
+
     async def similar_resource(self, name: str) -> str:
         """The served `PLURAL.GROUP` that this name may be a misspelling of, or an empty string."""
         with self._reads.waiting_for_api(cached=True):

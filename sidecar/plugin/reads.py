@@ -1,7 +1,7 @@
 """The record of how one probe used the cluster. `Context` writes it, and the engine reads it."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from sidecar.base.not_ready import NotReady, Unknown
@@ -18,6 +18,7 @@ class Reads:
         self.cluster = cluster
         self.sent_requests = False  # Whether probing again would cost API requests.
         self.stale: NotReady | None = None  # Set if the probe was given objects that may be out of date, and why.
+        self.is_unchanged: Callable[[], Awaitable[bool]] | None = None  # A cheaper test than listing again.
         self._owner = owner
         self._calls_in_progress = 0
         self._subscription: Subscription | None = None
@@ -53,7 +54,12 @@ class Reads:
         """Whether an object changed after it was read. Those that were listed before `since` are listed again."""
         if not self._subscription:
             return False
-        await self._subscription.refresh(since, trust_streams=trust_streams)
+        if self._subscription.outdated(since, trust_streams=trust_streams):
+            is_unchanged = False
+            with suppress(NotReady):
+                is_unchanged = bool(self.is_unchanged and await self.is_unchanged())
+            if not is_unchanged:
+                await self._subscription.refresh(since, trust_streams=trust_streams)
         return self._subscription.changed
 
     def listen(self, listener: Callable[[], None], *, waiting: bool) -> None:

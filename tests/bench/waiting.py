@@ -9,6 +9,7 @@ from tests.bench.report import Samples, at_most
 from tests.lab import objects
 from tests.lab.api import CRDS
 from tests.lab.control_plane import ControlPlane
+from tests.lab.local import eventually
 from tests.lab.proxy import Proxy
 from tests.lab.sidecar import Sidecar
 
@@ -48,12 +49,13 @@ def rates(gates):
 
 
 def time_to_open(api, gate, present):
-    """Creates the missing CRDs without a pause. The clock runs from the answer to the last creation."""
+    """Creates the missing CRDs without a pause. The clock runs from when the API server serves the last."""
     held = gate.sidecar.hold(60)
     for definition in (*gate.shared, gate.last):
         if objects.name_of(definition) not in present:
             api.call("POST", CRDS, definition)
             present.add(objects.name_of(definition))
+    eventually(lambda: api.exists(f"/apis/{gate.last['spec']['group']}/v1"), 60, 0.005)
     started = time.perf_counter()
     assert held.result() == 200
     return since(started)

@@ -5,7 +5,7 @@ import pytest
 
 from tests.lab import objects
 from tests.lab.api import unique
-from tests.lab.local import consistently, eventually
+from tests.lab.local import consistently, eventually, free_port
 from tests.lab.objects import crd, crd_rule, name_of
 from tests.lab.proxy import response
 from tests.lab.sidecar import write_checks
@@ -220,3 +220,32 @@ def test_any_is_not_kept_open_by_a_check_that_was_never_ready(start, pod, name):
     sidecar.opens()
     flag.unlink()
     sidecar.closes()
+
+
+@pytest.mark.parametrize("change", ["terminating", "conversion"])
+def test_a_change_to_a_crd_that_has_no_watch_is_seen_before_the_gate_opens(
+    api, create, stack, as_admin, tmp_path, change
+):
+    group = f"{unique()}.test"
+    definitions = [create(crd(f"kind{n}s.{group}")) for n in range(20)]
+    sidecar = as_admin([*({"crd": name_of(made)} for made in definitions), {"file": str(tmp_path / "flag")}])
+    eventually(lambda: len(sidecar.log(reason="Ready")) == 20)
+    for made in definitions:
+        if change == "terminating":
+            api.apply(stuck := objects.instance(made))
+            api.patch(stuck, {"metadata": {"finalizers": ["example.com/stuck"]}})
+            stack.callback(api.patch, stuck, {"metadata": {"finalizers": None}})
+            api.delete(made, wait=False)
+        else:
+            api.apply(objects.converted_crd({"url": f"https://127.0.0.1:{free_port()}"}, name=name_of(made)))
+    changed = {f"crd/{name_of(made)}" for made in definitions}
+    time.sleep(0.5)  # For discovery, which follows a moment later.
+    sidecar_checks = [{"crd": name_of(made)} for made in definitions]
+    (tmp_path / "flag").touch()
+    # Only 12 have a watch. The others are looked at again when those no longer hold the gate.
+    noticed = eventually(
+        lambda: len(pending := {line["check"] for line in sidecar.log(state="pending")}) > 12 and pending
+    )
+    write_checks(sidecar.config, [check for check in sidecar_checks if f"crd/{check['crd']}" not in noticed])
+    eventually(lambda: changed <= {line["check"] for line in sidecar.log(state="pending")})
+    assert not sidecar.log(event="gate open")

@@ -12,6 +12,8 @@ from tests.lab.local import consistently, eventually, free_port, kill
 from tests.lab.objects import crd, crd_rule, name_of
 from tests.lab.proxy import response
 
+NEW_WATCH = 1.3  # Seconds after which a watch is no longer trusted just for being new.
+
 
 @pytest.fixture
 def scene(plane, pod, proxy, name):
@@ -30,7 +32,7 @@ def test_a_fault_never_opens_a_closed_gate(api, start, scene, definition, name, 
     eventually(scene.proxy.watches)
     begin(scene)
     api.delete(definition)
-    time.sleep(0.3)  # A result is fresh for a moment.
+    time.sleep(NEW_WATCH)
     (tmp_path / "flag").touch()
     sidecar.logs(check=f"crd/{name}", state="unknown")
     assert sidecar.status(1) == 503
@@ -95,7 +97,7 @@ def test_a_closed_gate_does_not_open_on_a_watch_that_has_just_died(api, start, s
     eventually(scene.proxy.watches)
     scene.proxy.stall()
     api.delete(definition)
-    time.sleep(0.5)  # A result may be trusted for a moment; the watch's deadline is much further off.
+    time.sleep(NEW_WATCH)
     (tmp_path / "flag").touch()
     sidecar.logs(reason="CrdNotFound")
     assert not sidecar.log(event="gate open")
@@ -207,7 +209,7 @@ def test_no_kind_opens_the_gate_on_a_watch_that_has_just_died(api, start, scene,
     eventually(scene.proxy.watches)
     scene.proxy.stall()
     api.delete(item)
-    time.sleep(0.3)  # A result is fresh for a moment.
+    time.sleep(NEW_WATCH)
     (tmp_path / "flag").touch()
     sidecar.logs(check="item", state="pending")
     assert not sidecar.log(event="gate open")

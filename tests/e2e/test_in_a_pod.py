@@ -67,10 +67,12 @@ class Gated:
     def read(self):
         return self.node.api.get(self.node.api.path(self.manifest))
 
+    def log(self):
+        return self.node.kubectl("logs", "-n", self.namespace, self.name, "-c", "readygate", check=False)
+
     def says(self, reason):
         def latest():
-            text = self.node.kubectl("logs", "-n", self.namespace, self.name, "-c", "readygate", check=False)
-            return [line["reason"] for line in map(json.loads, text.splitlines()) if "check" in line][-1:]
+            return [line["reason"] for line in map(json.loads, self.log().splitlines()) if "check" in line][-1:]
 
         eventually(lambda: latest() == [reason], 120, 0.2)
 
@@ -97,7 +99,7 @@ def test_a_slow_grpc_catalog_is_waited_for_and_not_killed(gated):
 def test_dns_against_a_real_name_server(gated):
     low_ports = {"sysctls": [{"name": "net.ipv4.ip_unprivileged_port_start", "value": "0"}]}
     resolver = {"dnsPolicy": "None", "dnsConfig": {"nameservers": ["127.0.0.1"]}}
-    pod = gated([{"dns": "database.test"}], NAME_SERVER, securityContext=low_ports, **resolver)
+    pod = gated([{"dns": "database.test", "interval": "200ms"}], NAME_SERVER, securityContext=low_ports, **resolver)
     pod.says("NotResolved")
     pod.run("touch /dev/shm/on")
     pod.says("Ready")
@@ -115,6 +117,21 @@ def test_the_kubelets_update_of_the_configmap_takes_effect_and_exec_leaves_no_zo
     eventually(lambda: "(sleep)" not in pod.run("cat /proc/[0-9]*/stat || true"))
 
 
+def test_a_worker_that_is_killed_does_not_restart_the_container(gated):
+    pod = gated([{"file": "/"}])
+    eventually(lambda: holds(pod.read(), "Ready"), 120)
+    pod.run("kill -9 $(cat /proc/1/task/1/children)")
+    eventually(lambda: "waking" in pod.log())
+    assert holds(pod.read(), "Ready")
+    assert [status["restartCount"] for status in pod.read()["status"]["containerStatuses"]] == [0, 0]
+
+
+def test_kubectl_describe_shows_a_bad_configuration(gated, node):
+    pod = gated([{"fiel": "/"}])
+    describe = ["describe", "pod", "-n", pod.namespace, pod.name]
+    eventually(lambda: "unknown kind 'fiel'; did you mean 'file'?" in node.kubectl(*describe), 120, 0.5)
+
+
 def test_the_image_has_bytecode_for_all_that_it_imports_and_no_cel(gated):
     pod = gated([{"crd": "a.b.c"}, {"grpc": ":1"}, {"http": "http://127.0.0.1:1"}])
     eventually(
@@ -123,6 +140,10 @@ def test_the_image_has_bytecode_for_all_that_it_imports_and_no_cel(gated):
     imports = pod.run("python -v -m sidecar check 2>&1; true")
     assert "code object from '/usr/local/lib/python3.13/asyncio/__pycache__" in imports
     assert [line for line in imports.splitlines() if "code object from" in line and ".pyc" not in line] == []
+    assert (
+        pod.run("python -c 'from cryptography import x509; print(x509.NameOID.COMMON_NAME.dotted_string)'")
+        == "2.5.4.3\n"
+    )
     assert "--build-arg CEL=true" in pod.run(
         "echo 'checks: [resource: {ref: a/b, cel: x}]' | readygate validate - 2>&1; true"
     )
