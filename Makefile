@@ -22,7 +22,7 @@ e2e: $(VENV)/test.installed
 	tests/lab/with-cluster $(BIN)/python -m pytest tests/e2e $(ARGS)
 
 bench: $(VENV)/test.installed
-	tests/lab/with-cluster $(BIN)/python -m tests.bench $(ARGS)
+	WITH_0_1_0=1 tests/lab/with-cluster $(BIN)/python -m tests.bench $(ARGS)
 
 soak: $(VENV)/test.installed
 	$(BIN)/python -m tests.soak $(ARGS)

@@ -5,20 +5,30 @@ metadata:
   name: widget-operator
   namespace: widget-system
 spec:
-  minReadySeconds: 2 # For the route to the webhook; see docs/webhooks.md.
   template:
     spec:
+      terminationGracePeriodSeconds: 35 # The default, plus the preStop sleep.
       containers:
         - name: operator
+          # After a restart, this holds the operator back until its webhook answers again.
           startupProbe:
-            httpGet: {path: "/ready?wait=9", port: 8711}
+            httpGet: {path: "/recheck?wait=30", port: 8711}
             periodSeconds: 1
-            timeoutSeconds: 10
-            failureThreshold: 60
+            timeoutSeconds: 35
+            failureThreshold: 1000000
+          # In a rolling update, the old pod must outlive the API server's route to it.
+          lifecycle:
+            preStop: {sleep: {seconds: 5}}
         - name: readygate
           image: readygate:0.1.0
           ports:
             - {name: readygate, containerPort: 8711}
+          # The gate.
+          startupProbe:
+            httpGet: {path: "/ready?wait=9&once=true", port: 8711}
+            periodSeconds: 1
+            timeoutSeconds: 10
+            failureThreshold: 1000000
           resources:
             requests: {cpu: 10m, memory: 64Mi}
             limits: {memory: 160Mi}

@@ -5,8 +5,9 @@ metadata:
   namespace: widget-system
 data:
   config.yaml: |
+    earlyRoute: [widget-operator]
     checks:
-      - crd: {name: widgets.example.com, versions: [v1, v2], port: 9443}
+      - crd: {name: widgets.example.com, versions: [v1, v2], port: 9443, dryRun: true}
       - admission: {name: widget-operator, port: 9443}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -36,13 +37,26 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: widget-o
 subjects:
   - {kind: ServiceAccount, name: widget-operator, namespace: widget-system}
 ---
-# Optional: Events, for `kubectl describe pod`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: widget-operator-readygate
   namespace: widget-system
 rules:
+  # For the early route.
+  - apiGroups: [""]
+    resources: [services]
+    resourceNames: [widget-operator]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  # For the dry run.
+  - apiGroups: [example.com]
+    resources: [widgets]
+    resourceNames: [readygate-probe]
+    verbs: [create, patch]
+  # Optional: Events, for `kubectl describe pod`.
   - apiGroups: [""]
     resources: [events]
     verbs: [create]

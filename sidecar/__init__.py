@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from sidecar.plugin.fields import Port as Port
     from sidecar.plugin.results import Result as Result
     from sidecar.plugin.results import State as State
+    from sidecar.plugin.shared import Route as Route
     from sidecar.plugin.tls import Tls as Tls
 else:
     # A name is imported on first use, so that each command loads only what it needs.
@@ -56,6 +57,7 @@ else:
         "plugin.context": ("Context",),
         "plugin.fields": ("Fields", "Port"),
         "plugin.results": ("Result", "State"),
+        "plugin.shared": ("Route",),
         "plugin.tls": ("Tls",),
     }
     __all__ = [name for names in _NAMES.values() for name in names]

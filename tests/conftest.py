@@ -12,6 +12,7 @@ from sidecar.engine.engine import Engine
 from sidecar.kube.access import Access
 from sidecar.kube.cluster import Cluster
 from sidecar.plugin.reads import Reads
+from sidecar.plugin.shared import Shared
 from tests.lab.sidecar import Sidecar
 
 
@@ -54,8 +55,10 @@ async def checking(access):
 
     def begin(*checks):
         clusters.append(Cluster(access, Clock(), tasks))
-        engine = Engine(Clock(), tasks, partial(Reads, clusters[-1]))
-        engine.configure(loading.parse(yaml.safe_dump({"checks": [{"interval": "30ms"} | c for c in checks]}), "test"))
+        engine = Engine(Clock(), tasks, partial(Reads, clusters[-1]), Shared())
+        engine.configure(
+            loading.parse(yaml.safe_dump({"checks": [{"interval": "30ms"} | c for c in checks]}), "test").checks
+        )
         return Running(engine)
 
     yield begin

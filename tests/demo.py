@@ -15,7 +15,7 @@ from tests.lab.control_plane import ControlPlane
 from tests.lab.local import free_port, kill, spawn
 from tests.lab.sidecar import ROOT, Sidecar
 
-CHECKS = [{"crd": "widgets.example.com"}, {"admission": "widget-operator"}]
+CHECKS = [{"crd": {"name": "widgets.example.com", "dryRun": True}}, {"admission": "widget-operator"}]
 
 
 def show(heading, text=""):
@@ -62,7 +62,7 @@ def main():
 
         closed = ask(sidecar, "/ready") == 503
         too_early = apply_widget(plane, "with no gate, the Deployment would be Available now")
-        opened = ask(sidecar, "/ready?wait=60") == 200
+        opened = ask(sidecar, "/ready?wait=60&once=true") == 200
         accepted = apply_widget(plane, "at once, with no sleep")
         changes = [line for line in sidecar.log() if "check" in line]
         show("What readygate saw:", "\n".join(f"{c['timestamp'][11:23]}  {c['check']}  {c['reason']}" for c in changes))

@@ -12,7 +12,7 @@ patches:
       kind: Deployment
       metadata: {name: any}
       spec:
-        minReadySeconds: 2
+        minReadySeconds: 5
         template:
           spec:
             volumes:

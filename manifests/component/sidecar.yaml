@@ -5,6 +5,11 @@
     image: readygate:0.1.0
     ports:
       - {name: readygate, containerPort: 8711}
+    startupProbe:
+      httpGet: {path: "/ready?wait=9&once=true", port: 8711}
+      periodSeconds: 1
+      timeoutSeconds: 10
+      failureThreshold: 1000000
     resources:
       requests: {cpu: 10m, memory: 64Mi}
       limits: {memory: 160Mi}
@@ -24,7 +29,7 @@
 - op: add
   path: /spec/template/spec/containers/0/startupProbe
   value:
-    httpGet: {path: "/ready?wait=9", port: 8711}
+    httpGet: {path: "/recheck?wait=30", port: 8711}
     periodSeconds: 1
-    timeoutSeconds: 10
-    failureThreshold: 60
+    timeoutSeconds: 35
+    failureThreshold: 1000000

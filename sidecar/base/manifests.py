@@ -146,11 +146,15 @@ def flow_text(data: object, indent: int | None = None) -> str:
     return _NOT_FOR_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
+def is_list(data: Manifest) -> bool:
+    return bool(data["kind"].endswith("List") and "items" in data and isinstance(data["items"] or [], list))
+
+
 def objects_in(data: Any) -> Iterator[Manifest]:
     """The object itself, or the items of a List."""
     if not isinstance(data, dict) or not all(isinstance(data.get(key), str) for key in ("apiVersion", "kind")):
         raise ValueError("this is not a Kubernetes object: it needs an apiVersion and a kind")
-    if data["kind"].endswith("List") and "items" in data and isinstance(data["items"] or [], list):
+    if is_list(data):
         for item in data["items"] or ():
             yield from objects_in(item)
         return

@@ -28,6 +28,10 @@ class NotReady(Exception):
         return type(self)(self.reason, self.cause, self.remedy, poll=self.poll)
 
 
+class Deferred(NotReady):
+    """The check's last step must wait until the other checks are ready."""
+
+
 class Broken(NotReady):
     """An error kept the check from getting an answer. The check is pending, with or without `invert`."""
 

@@ -1,86 +1,72 @@
 """`admission`: each webhook of this validating or mutating configuration answers a dry-run review."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Literal
 
-from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource, is_dns_name
-from sidecar.checks.objects import PROBE_NAME, WEBHOOK_CONFIGURATIONS, AdmissionWebhook, Rule, WebhookConfiguration
-from sidecar.checks.webhooks import route
-
-_OPTIONS = {"CREATE": "CreateOptions", "UPDATE": "UpdateOptions", "DELETE": "DeleteOptions", "CONNECT": ""}
-_ANYTHING = Rule(["*"], ["*"], ["*"], ["*"])
+from sidecar import Check, Context, Install, NotReady, Permission, Port, Unknown, all_of, is_dns_name
+from sidecar.checks.objects import WEBHOOK_CONFIGURATIONS, AdmissionWebhook, WebhookConfiguration
+from sidecar.checks.webhooks import delays, reviews, route
+from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
 
 
 class AdmissionCheck(Check, frozen=True):
     name: str
     port: Port | None = None
+    require: tuple[Literal["validating", "mutating"], ...] = ()
 
     def __post_init__(self) -> None:
         if not is_dns_name(self.name):
             raise ValueError(f"{self.name!r} cannot be a webhook configuration's name; copy its metadata.name")
 
     def permissions(self, install: Install) -> Iterator[Permission]:
-        for resource in WEBHOOK_CONFIGURATIONS:
+        for resource in WEBHOOK_CONFIGURATIONS.values():
             yield resource.permission(name=self.name)
             if not self.port:
                 yield from route.permissions(install, resource, self.name)
 
     async def probe(self, context: Context) -> None:
-        from sidecar.checks.webhooks import call
-
-        found = [await context.get(r, self.name, into=WebhookConfiguration) for r in WEBHOOK_CONFIGURATIONS]
-        if not any(found):
-            cause = f"there is no validating or mutating webhook configuration {self.name}"
+        found = {
+            sort: configuration
+            for sort, resource in WEBHOOK_CONFIGURATIONS.items()
+            if (configuration := await context.get(resource, self.name, into=WebhookConfiguration))
+        }
+        missing = [sort for sort in self.require if sort not in found]
+        if missing or not found:
+            cause = f"there is no {' or '.join(missing or WEBHOOK_CONFIGURATIONS)} webhook configuration {self.name}"
             raise NotReady("ConfigurationNotFound", cause, "install it, or check the name", poll=False)
-        hooks = [hook for configuration in found if configuration for hook in configuration.webhooks]
-        if not hooks:  # Operators that manage their own create it empty, and fill it in later.
-            raise NotReady("NoWebhooks", "the configuration has no webhooks yet", poll=False)
-        served, namespace = await context.resources(), await context.namespace()
-        async with call.caller(context, self.port) as caller:
-            for hook in hooks:
-                request = review_request(hook, served, namespace)
-                review = call.Review(call.ADMISSION, hook.admission_review_versions, request)
-                await caller.call(f"webhook {hook.name}", hook.client_config, review)
+        hooks = [(sort, hook) for sort, configuration in found.items() for hook in configuration.webhooks]
+        if not hooks:
+            _wait_to_be_filled_in(context, NotReady("NoWebhooks", "the configuration has no webhooks yet"))
+        known: list[KnownWebhook] = []
+        await all_of(self._probe_webhook(context, hook, sort == "mutating", known) for sort, hook in hooks)
+        KnownWebhooks(context).record(f"admission/{self.name}", known)
+
+    async def _probe_webhook(
+        self, context: Context, hook: AdmissionWebhook, is_mutating: bool, known: list[KnownWebhook]
+    ) -> None:
+        from sidecar.checks.webhooks.call import Call, PathNotFound
+
+        subject = reviews.subject_for(hook.rules or [], await context.resources())
+        if not subject:
+            _wait_to_be_filled_in(context, NotReady("NoRules", f"webhook {hook.name} has no rules yet"))
+            return
+        review = reviews.admission_review(hook, subject, await context.namespace())
+        call = Call(hook.client_config, review, hook.timeout_seconds)
+        has_delayed = False
+        try:
+            await call.run(context, self.port)
+        except NotReady as error:
+            error.cause = f"webhook {hook.name}: {error.cause}"
+            # An operator may serve no path for a kind that is not installed. The API server never calls that path.
+            is_unused = isinstance(error, PathNotFound) and not subject.is_served
+            is_weak = hook.fails_open or is_unused or isinstance(error, reviews.ReviewFailed)
+            if isinstance(error, Unknown) or not is_weak:
+                raise
+            context.delay(error, delays.SHORT, topic=f"{hook.name} {is_mutating}")
+            has_delayed = True
+        known.append(KnownWebhook(hook.name, call.own_service, hook, is_mutating, has_delayed=has_delayed))
 
 
-def review_request(hook: AdmissionWebhook, served: list[Resource], namespace: str) -> dict[str, Any]:
-    """A request that the webhook's own rules would bring to it."""
-    rule, resource, subresource = _subject(hook.rules or [_ANYTHING], served)
-    operation = next((name for name in _OPTIONS if name in rule.operations), "CREATE")
-    place = {"name": PROBE_NAME} | ({"namespace": namespace} if resource.namespaced else {})
-    body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": place, "spec": {}}
-    group_version = {"group": resource.group, "version": resource.version}
-    kind, plural = group_version | {"kind": resource.kind}, group_version | {"resource": resource.plural}
-    options = {"apiVersion": "meta.k8s.io/v1", "kind": _OPTIONS[operation], "dryRun": ["All"]}
-    return {
-        "kind": kind,
-        "requestKind": kind,
-        "resource": plural,
-        "requestResource": plural,
-        **({"subResource": subresource, "requestSubResource": subresource} if subresource else {}),
-        **place,
-        "operation": operation,
-        "userInfo": {"username": "readygate", "groups": ["system:authenticated"]},
-        "object": None if operation == "DELETE" else body,
-        "oldObject": body if operation in ("UPDATE", "DELETE") else None,
-        "dryRun": True,
-        "options": options if options["kind"] else None,
-    }
-
-
-def _subject(rules: list[Rule], served: list[Resource]) -> tuple[Rule, Resource, str]:
-    """A resource that the rules cover, and its subresource. If none is served, one is made up."""
-    covered = [
-        (rule, resource, part) for rule in rules for resource in served for part in rule.subresources_of(resource)
-    ]
-    if not covered:
-        covered = [_made_up(rule, pattern) for rule in rules for pattern in rule.resources]
-    return min(covered, key=lambda subject: subject[2] != "")
-
-
-def _made_up(rule: Rule, pattern: str) -> tuple[Rule, Resource, str]:
-    plural, _, subresource = pattern.partition("/")
-    plural = plural.strip("*") or "probes"
-    group, version = rule.api_groups[0].strip("*"), rule.api_versions[0].strip("*") or "v1"
-    kind = plural.removesuffix("s").capitalize()
-    return rule, Resource(group, version, plural, rule.scope != "Cluster", kind), subresource.strip("*")
+def _wait_to_be_filled_in(context: Context, error: NotReady) -> None:
+    """Some operators fill in their webhooks at run time. If that had not happened when the gate opened, it won't."""
+    context.delay(error, 0 if context.has_opened else delays.LONG, topic=error.cause)

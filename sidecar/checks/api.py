@@ -1,4 +1,4 @@
-"""`api`: discovery lists this resource."""
+"""`api`: discovery lists this resource, or this API group."""
 
 from collections.abc import Iterator
 
@@ -7,20 +7,36 @@ from sidecar import LIST_API_SERVERS, Check, Context, Install, NotReady, Permiss
 
 class ApiCheck(Check, frozen=True):
     resource: str
+    service: str = ""
 
     def __post_init__(self) -> None:
         if not all(is_dns_name(part) for part in self.resource.split("/", 1)):
             raise ValueError(
-                f"{self.resource!r} is not a resource; write PLURAL.GROUP or PLURAL.GROUP/VERSION in lower case"
+                f"{self.resource!r} is not a resource; "
+                "write PLURAL.GROUP, PLURAL.GROUP/VERSION or GROUP/VERSION in lower case"
             )
+        if self.service and (not is_dns_name(self.service) or "." in self.service):
+            raise ValueError(f"{self.service!r} cannot be a Service's name")
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         yield LIST_API_SERVERS
 
     async def probe(self, context: Context) -> None:
+        try:
+            await self._require(context)
+        except NotReady as error:
+            route = context.routes.get(self.service)
+            if not route or route.can_be_proved:
+                raise
+            # The API server does not reach this pod, so its answer says nothing about this pod.
+            context.delay(error, 0)
+
+    async def _require(self, context: Context) -> None:
         name, _, version = self.resource.partition("/")
         plural, _, group = name.partition(".")
         found = await context.find_resource(group, plural, version)
+        if not found and version and group:
+            found = await context.find_resource(name, "*", version)
         if not found:
             similar = await context.similar_resource(name)
             remedy = f"did you mean {similar}?" if similar else "install what provides it"

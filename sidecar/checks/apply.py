@@ -1,10 +1,7 @@
 """`apply`: a server-side dry run is accepted, or is denied by admission."""
 
-import re
 from collections.abc import Iterator
-from contextlib import suppress
 from functools import partial
-from time import monotonic
 from typing import Any, Literal
 
 from sidecar import (
@@ -15,23 +12,16 @@ from sidecar import (
     Install,
     NotReady,
     Permission,
-    Pod,
     Resource,
-    Unknown,
     UsageError,
     all_of,
     objects_in,
     objects_in_file,
     spelling_of,
 )
-from sidecar.checks.dry_run import request as dry_run
+from sidecar.checks.dry_run.refusals import Meaning, Refusal
+from sidecar.checks.dry_run.request import DryRun, permission
 from sidecar.checks.objects import PROBE_NAME
-from sidecar.checks.webhooks import route
-
-EARLY_ROUTE = (
-    "set publishNotReadyAddresses on that Service (`readygate inject --early-route`), "
-    "or use an `admission` check with minReadySeconds: 2 instead"
-)
 
 
 class ApplyCheck(Check, frozen=True):
@@ -54,29 +44,29 @@ class ApplyCheck(Check, frozen=True):
         return f"{subject}/denied" if self.expect == "denied" else subject
 
     def objects(self) -> list[dict[str, Any]]:
-        if self.object is not None:
-            return list(objects_in(self.object))
-        return objects_in_file(self.file)
+        return list(objects_in(self.object)) if self.object is not None else objects_in_file(self.file)
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         yield LIST_API_SERVERS
         for manifest in self.objects():
             resource = install.resource(spelling_of(manifest))
-            yield dry_run.permission(resource, self._prepared(manifest, resource, install.namespace))
+            yield permission(resource, self._prepared(manifest, resource, install.namespace))
 
     async def probe(self, context: Context) -> None:
         try:
             objects = self.objects()
         except UsageError as error:
             raise Broken("UnreadableFile", str(error), "mount a file of Kubernetes objects there") from None
+        if context.routes and not context.has_opened:
+            context.require_other_checks()  # They find out which webhooks are in this pod.
         await all_of(self._probe_one(context, manifest) for manifest in objects)
 
     async def _probe_one(self, context: Context, manifest: dict[str, Any]) -> None:
         resource = await context.discover(spelling_of(manifest))
-        body = self._prepared(manifest, resource, await context.namespace())
-        await self._try(context, resource, body, None)
+        dry_run = DryRun(context, resource, self._prepared(manifest, resource, await context.namespace()))
+        await self._try(context, resource, dry_run, None)
         await context.require_discovery([resource])
-        await context.on_each_api_server(partial(self._try, context, resource, body))
+        await context.on_each_api_server(partial(self._try, context, resource, dry_run))
 
     def _prepared(self, manifest: dict[str, Any], resource: Resource, namespace: str) -> dict[str, Any]:
         given = manifest.get("metadata") or {}
@@ -87,42 +77,36 @@ class ApplyCheck(Check, frozen=True):
             metadata["namespace"] = given.get("namespace") or namespace
         return manifest | {"metadata": metadata}
 
-    async def _try(self, context: Context, resource: Resource, body: dict[str, Any], server: str | None) -> None:
-        refusal = await dry_run.apply(context, resource, body, server)
-        if self.expect == "denied":
-            if not refusal:
-                cause = f"the {resource.kind} was accepted, so the webhook that should deny it is not being called"
-                remedy = f"if only this pod serves that webhook, it cannot be until the pod is Ready: {EARLY_ROUTE}"
-                refusal = NotReady("NotDenied", cause, remedy if context.pod else "")
-            elif isinstance(refusal, dry_run.Denied):
-                if self.message in refusal.cause:
-                    return
-                refusal = NotReady("WrongDenial", f"denied, but not with {self.message!r}: {refusal.cause}")
-        if not refusal:
+    async def _try(self, context: Context, resource: Resource, dry_run: DryRun, server: str | None) -> None:
+        refusal = await dry_run.send(server)
+        if not (error := self._error(resource, refusal)):
             return
-        if context.pod and isinstance(refusal, dry_run.WebhookNotReached):
-            refusal = await _explain_unreached(context, context.pod, refusal)
         if (resource.group, resource.plural) == ("", "secrets"):  # The server may quote its values.
-            refusal.cause = "the dry run of a Secret did not go as expected"
-        raise refusal
+            error.cause = "the dry run of a Secret did not go as expected"
+        own_webhooks = {webhook.own_service for webhook in dry_run.own_webhooks}
+        services = dry_run.unreachable_own_services(refusal) if refusal else own_webhooks
+        routes = [context.routes[service] for service in services if service in context.routes]
+        if routes and not all(route.can_be_proved for route in routes):
+            # The call did not go to this pod. A broken old pod, or no route at all, must not lock this pod out.
+            context.delay(error, 0)
+            return
+        if context.pod and not routes and (not refusal or refusal.service[0] == context.pod.namespace):
+            error.remedy = "if only this pod serves that webhook, list the webhook's Service in `earlyRoute`"
+        raise error
 
-
-async def _explain_unreached(context: Context, pod: Pod, refusal: NotReady) -> NotReady:
-    """Says so if the webhook waits for this pod to be Ready, while this pod waits for the webhook."""
-    called = re.search(r"https://([-a-z0-9]+\.[-a-z0-9]+)\.svc\b", refusal.cause)
-    if not called:
-        return refusal
-
-    async def look() -> set[str] | None:
-        with suppress(Unknown):
-            return await route.awaiting_this_pod(context, pod)
+    def _error(self, resource: Resource, refusal: Refusal | None) -> NotReady | None:
+        if self.expect == "accepted":
+            return refusal.error() if refusal else None
+        if not refusal:
+            cause = f"the {resource.kind} was accepted, so the webhook that should deny it is not being called"
+            return NotReady("NotDenied", cause)
+        if refusal.is_webhook_denial and refusal.meaning is not Meaning.DENIED:
+            # It has code 500, which usually means an error. But kopf uses that code for its verdicts too.
+            if self.message and self.message in refusal.message:
+                return None
+            return refusal._replace(remedy="if this is the webhook's real verdict, put its text in `message`").error()
+        if refusal.meaning is not Meaning.DENIED:
+            return refusal.error()
+        if self.message not in refusal.message:
+            return NotReady("WrongDenial", f"denied, but not with {self.message!r}: {refusal.message}")
         return None
-
-    awaiting = await context.remember("awaiting this pod", monotonic() // 3, look)
-    service = f"Service {called[1].partition('.')[0]}"
-    if awaiting is None:
-        refusal.remedy = f"if only this pod serves {service}, this cannot pass until the pod is Ready: {EARLY_ROUTE}"
-    elif called[1] in awaiting:
-        cause = f"this check can only pass once this pod is Ready, since no other pod serves {service}"
-        return NotReady("WaitsForItself", f"{cause}: {refusal.cause}", EARLY_ROUTE)
-    return refusal

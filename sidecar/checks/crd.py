@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sidecar import (
     LIST_API_SERVERS,
@@ -16,9 +16,18 @@ from sidecar import (
     Resource,
     is_dns_name,
 )
-from sidecar.checks.crd_schema import declares, schema_of
-from sidecar.checks.objects import CRDS, ConversionWebhook, Crd
-from sidecar.checks.webhooks import route
+from sidecar.checks import crd_schema
+from sidecar.checks.crd_schema import Schema
+from sidecar.checks.dry_run.made_up import try_made_up_object
+from sidecar.checks.dry_run.request import VERBS
+from sidecar.checks.dry_run.smallest_object import smallest_value
+from sidecar.checks.objects import CRDS, PROBE_NAME, ConversionWebhook, Crd
+from sidecar.checks.webhooks import delays, route
+from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
+
+# Seconds that the API server gives a conversion webhook.
+CONVERSION_TIMEOUT = 30
+UPGRADE_IT = "apply this release's CRD"
 
 
 class _Summary(NamedTuple):
@@ -27,7 +36,9 @@ class _Summary(NamedTuple):
     revision: tuple[str, int]
     problem: NotReady | None
     served: list[Resource]
+    stored_version: str
     conversion_webhook: ConversionWebhook | None
+    dry_run: tuple[Resource, dict[str, Any]] | None
 
 
 class CrdCheck(Check, frozen=True):
@@ -36,6 +47,8 @@ class CrdCheck(Check, frozen=True):
     fields: tuple[str, ...] = ()
     conversion: bool = True
     port: Port | None = None
+    fingerprint: str = ""
+    dry_run: bool = False
 
     def __post_init__(self) -> None:
         if not is_dns_name(self.name, labels=3):
@@ -48,28 +61,42 @@ class CrdCheck(Check, frozen=True):
         for field in self.fields:
             if not all(field.split(".")) or re.search(r"[,\s]", field):
                 raise ValueError(f"{field!r} is not a field's path; write it like spec.replicas")
+        if self.fingerprint and not re.fullmatch(crd_schema.FINGERPRINT_PATTERN, self.fingerprint):
+            raise ValueError(f"{self.fingerprint!r} is not a fingerprint; copy one that `readygate inject` wrote")
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         yield CRDS.permission(name=self.name)
         yield LIST_API_SERVERS
         if self.conversion and not self.port:
             yield from route.permissions(install, CRDS, self.name)
+        if self.dry_run and install.has_crd(self.name):
+            yield install.resource(self.name).permission(VERBS, PROBE_NAME, install.namespace)
+        elif self.dry_run:  # Its scope is not known, and only a ClusterRole fits both.
+            plural, _, group = self.name.partition(".")
+            yield Permission(group, plural, VERBS, PROBE_NAME)
 
     async def probe(self, context: Context) -> None:
         crd = await self._read(context)
         if crd.problem:
             raise crd.problem.copy()
         await context.remember("in discovery", crd.revision, lambda: context.require_discovery(crd.served))
-        if len(crd.served) == 1 and not (self.fields or crd.conversion_webhook):
+        if len(crd.served) == 1 and not (self.looks_at_schema() or crd.conversion_webhook):
             context.confirm_by_discovery(crd.served)  # Discovery shows every change that could matter.
-        if self.conversion and (declared := crd.conversion_webhook):
-            from sidecar.checks.webhooks import call
+        if self.conversion and crd.conversion_webhook:
+            await self._call_conversion_webhook(context, crd, crd.conversion_webhook)
+        if crd.dry_run and not context.has_opened:
+            context.require_other_checks()  # Some operators fill in the rules of their webhooks at run time.
+            await try_made_up_object(context, *crd.dry_run)
 
-            # It holds no objects, because a converter that works may refuse an object that was made up.
-            request = {"desiredAPIVersion": crd.served[-1].api_version, "objects": []}
-            review = call.Review(call.CONVERSION, declared.conversion_review_versions, request)
-            async with call.caller(context, self.port) as caller:
-                await caller.call("its conversion webhook", declared.client_config, review)
+    def looks_at_schema(self) -> bool:
+        return bool(self.fields or self.fingerprint)
+
+    def outdated_schema(self, schemas: dict[str, Schema]) -> NotReady | None:
+        """Why the schemas of the listed versions are those of an older release, if they are."""
+        if self.fingerprint and not crd_schema.satisfies(paths := crd_schema.field_paths(schemas), self.fingerprint):
+            cause = f"its schema is {crd_schema.fingerprint_of(paths)}, and this release's is {self.fingerprint}"
+            return NotReady("SchemaOutdated", cause, UPGRADE_IT, poll=False)
+        return None
 
     async def _read(self, context: Context) -> _Summary:
         try:
@@ -83,32 +110,63 @@ class CrdCheck(Check, frozen=True):
             error.remedy = f"did you mean {similar}? If not, {error.remedy}"
         raise error
 
-    def _summarize(self, crd: Crd) -> _Summary:
-        revision = (crd.metadata.uid, crd.metadata.generation)
-        served = [crd.resource(version.name) for version in crd.served_versions]
-        return _Summary(revision, self._status_problem(crd) or self._spec_problem(crd), served, crd.conversion_webhook)
+    async def _call_conversion_webhook(self, context: Context, crd: _Summary, webhook: ConversionWebhook) -> None:
+        from sidecar.checks.webhooks.call import Call
+        from sidecar.checks.webhooks.reviews import ReviewFailed, conversion_review
 
-    def _status_problem(self, crd: Crd) -> NotReady | None:
-        if crd.metadata.deletion_timestamp:
-            remedy = "if this lasts, look for its objects whose finalizers are stuck"
-            return NotReady("CrdTerminating", "it is being deleted", remedy, poll=False)
-        conditions = (crd.status and crd.status.conditions) or []
-        if not any((c.type, c.status) == ("Established", "True") for c in conditions):
-            problems = [c.message for c in conditions if c.status == "False"]
-            return NotReady("NotEstablished", "; ".join(["it is not Established", *problems]), poll=False)
-        return None
+        call = Call(webhook.client_config, conversion_review(webhook, crd.served[-1]), CONVERSION_TIMEOUT)
+        has_delayed = False
+        try:
+            await call.run(context, self.port)
+        except NotReady as error:
+            error.cause = f"its conversion webhook: {error.cause}"
+            if not isinstance(error, ReviewFailed):
+                raise
+            context.delay(error, delays.SHORT, topic="conversion")
+            has_delayed = True
+        known = KnownWebhook(self.name, call.own_service, stored_version=crd.stored_version, has_delayed=has_delayed)
+        KnownWebhooks(context).record(f"crd/{self.name}", [known])
+
+    def _summarize(self, crd: Crd) -> _Summary:
+        problem = _status_problem(crd) or self._spec_problem(crd)
+        return _Summary(
+            (crd.metadata.uid, crd.metadata.generation),
+            problem,
+            [crd.resource(version.name) for version in crd.served_versions],
+            crd.stored_version,
+            crd.conversion_webhook,
+            self._object_for_dry_run(crd) if self.dry_run and not problem else None,
+        )
 
     def _spec_problem(self, crd: Crd) -> NotReady | None:
-        served, remedy = crd.served_versions, "apply this release's CRD"
+        served = crd.served_versions
         missing = set(self.versions) - {version.name for version in served}
         if missing or not served:
             cause = f"it does not serve {', '.join(sorted(missing)) or 'any version'}"
-            return NotReady("VersionNotServed", cause, remedy, poll=False)
-        # The fields must be in each of the listed versions. With none listed, they must be in the stored version.
+            return NotReady("VersionNotServed", cause, UPGRADE_IT, poll=False)
+        if not self.looks_at_schema():
+            return None
         chosen = [v for v in served if v.name in self.versions] or [v for v in served if v.storage] or served
-        for version in chosen if self.fields else ():
-            schema = schema_of(version)
-            if absent := [field for field in self.fields if not declares(schema, field)]:
-                cause = f"the schema of {version.name} has no {', '.join(absent)}"
-                return NotReady("FieldMissing", cause, remedy, poll=False)
-        return None
+        schemas = {version.name: crd_schema.schema_of(version) for version in chosen}
+        for version, schema in schemas.items():
+            if absent := [field for field in self.fields if not crd_schema.declares(schema, field)]:
+                cause = f"the schema of {version} has no {', '.join(absent)}"
+                return NotReady("FieldMissing", cause, UPGRADE_IT, poll=False)
+        return self.outdated_schema(schemas)
+
+    def _object_for_dry_run(self, crd: Crd) -> tuple[Resource, dict[str, Any]]:
+        """In a version that needs conversion, unless this check leaves conversion out."""
+        version = min(reversed(crd.served_versions), key=lambda version: version.storage == self.conversion)
+        content = smallest_value(crd_schema.schema_of(version))
+        return crd.resource(version.name), content if isinstance(content, dict) else {}
+
+
+def _status_problem(crd: Crd) -> NotReady | None:
+    if crd.metadata.deletion_timestamp:
+        remedy = "if this lasts, look for its objects whose finalizers are stuck"
+        return NotReady("CrdTerminating", "it is being deleted", remedy, poll=False)
+    conditions = (crd.status and crd.status.conditions) or []
+    if not any((c.type, c.status) == ("Established", "True") for c in conditions):
+        problems = [c.message for c in conditions if c.status == "False"]
+        return NotReady("NotEstablished", "; ".join(["it is not Established", *problems]), poll=False)
+    return None

@@ -7,10 +7,10 @@ import msgspec
 from sidecar import Resource
 
 CRDS = Resource("apiextensions.k8s.io", "v1", "customresourcedefinitions", False, "CustomResourceDefinition")
-WEBHOOK_CONFIGURATIONS = tuple(
-    Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", False, kind)
-    for kind in ("ValidatingWebhookConfiguration", "MutatingWebhookConfiguration")
-)
+WEBHOOK_CONFIGURATIONS = {
+    sort: Resource("admissionregistration.k8s.io", "v1", f"{kind.lower()}s", False, kind)
+    for sort, kind in (("validating", "ValidatingWebhookConfiguration"), ("mutating", "MutatingWebhookConfiguration"))
+}
 PODS = Resource("", "v1", "pods")
 SERVICES = Resource("", "v1", "services")
 ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices")
@@ -87,6 +87,7 @@ class CrdSpec(Object):
 
 class CrdStatus(Object):
     conditions: list[Condition] | None = None
+    stored_versions: list[str] | None = None
 
 
 class Crd(WithMetadata):
@@ -98,8 +99,15 @@ class Crd(WithMetadata):
         return [version for version in self.spec.versions if version.served]
 
     @property
+    def stored_version(self) -> str:
+        return next((version.name for version in self.spec.versions if version.storage), "")
+
+    @property
     def conversion_webhook(self) -> ConversionWebhook | None:
-        return self.spec.conversion.webhook if self.spec.conversion else None
+        """None also if the API server never calls it, because only one version is served or stored."""
+        versions = {version.name for version in self.spec.versions if version.served or version.storage}
+        versions.update((self.status and self.status.stored_versions) or ())
+        return self.spec.conversion.webhook if self.spec.conversion and len(versions) > 1 else None
 
     def resource(self, version: str = "") -> Resource:
         names = self.spec.names
@@ -141,6 +149,17 @@ class AdmissionWebhook(Object):
     namespace_selector: dict[str, Any] = {}
     object_selector: dict[str, Any] = {}
     match_conditions: list[Any] = []
+    timeout_seconds: int = 10
+    match_policy: str = "Equivalent"
+
+    @property
+    def fails_open(self) -> bool:
+        return self.failure_policy == "Ignore"
+
+    def covers_create(self, resource: Resource) -> bool:
+        """By default, a rule for one version of a resource also covers its other versions."""
+        wanted = resource._replace(version="") if self.match_policy == "Equivalent" else resource
+        return any(rule.covers_create(wanted) for rule in self.rules or ())
 
 
 class WebhookConfiguration(WithMetadata):

@@ -40,10 +40,16 @@ def build_parser() -> argparse.ArgumentParser:
     inject.add_argument("paths", nargs="*", metavar="FILE", help="files or folders; default: standard input")
     inject.add_argument("--image", required=True, help="the readygate image that you built")
     inject.add_argument("--deployment", metavar="NAME", help="the workload to gate, where there are several")
-    _repeated(inject, "--crd", metavar="NAME", help="a CRD that the operator installs itself")
+    _repeated(inject, "--crd", metavar="NAME|FILE", help="CRDs that the operator installs itself")
     inject.add_argument("--config", action=_Once, metavar="FILE", help="more checks")
     _repeated(inject, "--sample", metavar="FILE", help="objects that the API server must accept")
-    inject.add_argument("--early-route", action="store_true", help="route to the webhook before it is Ready")
+    switch = argparse.BooleanOptionalAction
+    inject.add_argument(
+        "--early-route", action=switch, help="prove the route to the webhook before Ready; on by default"
+    )
+    inject.add_argument(
+        "--dry-run-checks", dest="dry_run", action=switch, help="dry-run an object of each CRD; on by default"
+    )
     inject.add_argument("-n", "--namespace", help="the operator's namespace")
     return parser
 

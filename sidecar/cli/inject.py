@@ -1,12 +1,18 @@
 """`readygate inject`."""
 
+import os
 import sys
 from argparse import Namespace
 
 from sidecar.base import manifests
 from sidecar.base.errors import UsageError
+from sidecar.base.manifests import Manifest
+from sidecar.checks.objects import CRDS
 from sidecar.config import loading
-from sidecar.inject import Options, inject
+from sidecar.config.derived_checks import is_a
+from sidecar.inject import inject
+from sidecar.inject.options import Options
+from sidecar.plugin.check import ConfiguredCheck
 
 
 def run(arguments: Namespace) -> int:
@@ -18,8 +24,9 @@ def run(arguments: Namespace) -> int:
         arguments.image,
         arguments.deployment or "",
         arguments.namespace or "",
-        arguments.early_route,
-        crds=loading.crd_checks(arguments.crd, "--crd") if arguments.crd else None,
+        early_route=arguments.early_route,
+        dry_run=arguments.dry_run,
+        crds=[crd for value in arguments.crd for crd in _crds_in(value)] if arguments.crd else None,
         samples=manifests.read_objects(arguments.sample) if arguments.sample else None,
         config=loading.parse_file(arguments.config) if arguments.config else None,
     )
@@ -31,3 +38,13 @@ def run(arguments: Namespace) -> int:
     for note in notes:
         print(f"readygate: {note}", file=sys.stderr)
     return 0
+
+
+def _crds_in(value: str) -> list[ConfiguredCheck] | list[Manifest]:
+    """The value of `--crd` is a file or a folder of CRDs, or else it holds names."""
+    is_path = os.path.exists(value)  # noqa: PTH110 - Path raises an error on a long list of names.
+    if not is_path and not value.endswith((".yaml", ".yml", ".json")):
+        return loading.crd_checks([value], "--crd")
+    if crds := [manifest for manifest in manifests.read_objects([value]) if is_a(manifest, CRDS)]:
+        return crds
+    raise UsageError(f"--crd: there is no CRD in {value}")

@@ -13,12 +13,12 @@ TIMEOUT_PER_OBJECT = 0.1
 def checks_for(arguments: Namespace) -> list[ConfiguredCheck]:
     """With no input named, the checks are the sidecar's own."""
     if not (arguments.crds or arguments.filename or arguments.apply):
-        return loading.load(loading.find_file(arguments.config))
+        return list(loading.load(loading.find_file(arguments.config)).checks)
     checks = loading.merge(
         loading.crd_checks(arguments.crds, "CRD"),
         _from_manifests(arguments.filename) if arguments.filename else [],
         [_apply_check(path, keep_name=arguments.keep_name) for path in arguments.apply],
-        loading.parse_file(arguments.config) if arguments.config else [],
+        loading.parse_file(arguments.config).checks if arguments.config else [],
     )
     if not checks and not arguments.config:
         raise UsageError("there is nothing to check; name a CRD")
@@ -27,11 +27,12 @@ def checks_for(arguments: Namespace) -> list[ConfiguredCheck]:
 
 def _from_manifests(paths: list[str]) -> list[ConfiguredCheck]:
     from sidecar.base import manifests
-    from sidecar.config.derived_checks import derived_check, workload_check
+    from sidecar.config.derived_checks import derived_checks, workload_check
 
     objects = manifests.read_objects(paths)
     try:
-        checks = [check for manifest in objects if (check := derived_check(manifest) or workload_check(manifest))]
+        checks = [check for _, check in derived_checks(objects, with_paths=True)]
+        checks += filter(None, map(workload_check, objects))
     except ValueError as error:
         raise UsageError(f"{', '.join(paths)}: {error}") from None
     if not checks:

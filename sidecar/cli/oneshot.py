@@ -16,6 +16,7 @@ from sidecar.kube.access import Access
 from sidecar.kube.cluster import Cluster
 from sidecar.plugin.reads import Reads
 from sidecar.plugin.results import Result
+from sidecar.plugin.shared import Shared
 
 
 def run_checks(arguments: Namespace, command: Callable[[Engine], Coroutine[Any, Any, int]]) -> int:
@@ -25,7 +26,7 @@ def run_checks(arguments: Namespace, command: Callable[[Engine], Coroutine[Any, 
     async def main() -> int:
         clock, tasks = Clock(), Tasks()
         cluster = Cluster(Access(arguments.kubeconfig, arguments.context, arguments.namespace), clock, tasks)
-        engine = Engine(clock, tasks, partial(Reads, cluster))
+        engine = Engine(clock, tasks, partial(Reads, cluster), Shared())
         engine.observers.append(_RequireCredentials())
         engine.configure(checks)
         try:

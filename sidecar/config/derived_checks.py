@@ -1,18 +1,24 @@
 """The checks that the objects in an operator's manifests call for."""
 
+from collections.abc import Iterator
 from typing import Any, TypeVar
 
 import msgspec
 
 from sidecar.base.manifests import Manifest, group_of, name_of, namespace_of
+from sidecar.base.not_ready import NotReady
+from sidecar.checks import crd_schema
 from sidecar.checks.admission import AdmissionCheck
-from sidecar.checks.crd import CrdCheck
+from sidecar.checks.crd import UPGRADE_IT, CrdCheck
 from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, Crd
 from sidecar.checks.resource import ResourceCheck
 from sidecar.kube.resources import Resource
 from sidecar.plugin.check import ConfiguredCheck
 
 T = TypeVar("T")
+
+# Missing fields that a cause names.
+MAX_NAMED = 10
 
 _WORKLOADS = {"apps": ("Deployment", "StatefulSet", "DaemonSet"), "apiregistration.k8s.io": ("APIService",)}
 
@@ -40,15 +46,56 @@ def _as_stored(data: Any) -> Any:
     return [_as_stored(item) for item in data] if isinstance(data, list) else data
 
 
-def derived_check(manifest: Manifest) -> ConfiguredCheck | None:
-    """The check for a CRD or a webhook configuration."""
-    if is_a(manifest, CRDS):
-        # Naming the versions keeps the CRD of the last release from passing.
-        served = tuple(version.name for version in view(manifest, Crd).served_versions)
-        return ConfiguredCheck("crd", CrdCheck(name_of(manifest), served)) if served else None
-    if any(is_a(manifest, resource) for resource in WEBHOOK_CONFIGURATIONS):
-        return ConfiguredCheck("admission", AdmissionCheck(name_of(manifest)))
-    return None
+def crd_check(manifest: Manifest, *, with_paths: bool = False) -> CrdCheck | None:
+    """The versions and the schema keep the CRD of the last release from passing."""
+    crd = view(manifest, Crd)
+    try:
+        schemas = {version.name: crd_schema.schema_of(version) for version in crd.served_versions}
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{manifest['kind']} {name_of(manifest)}: in a schema: {error}") from None
+    if not schemas:
+        return None
+    paths = crd_schema.field_paths(schemas)
+    if with_paths:
+        return _ExactCrdCheck(name_of(manifest), tuple(schemas), paths=frozenset(paths))
+    return CrdCheck(name_of(manifest), tuple(schemas), fingerprint=crd_schema.fingerprint_of(paths))
+
+
+class _ExactCrdCheck(CrdCheck, frozen=True):
+    """For a command that has the whole schema at hand, and so can name the fields that are missing."""
+
+    paths: frozenset[str] = frozenset()
+
+    def looks_at_schema(self) -> bool:
+        return True
+
+    def outdated_schema(self, schemas: dict[str, crd_schema.Schema]) -> NotReady | None:
+        if missing := sorted(self.paths - crd_schema.field_paths(schemas)):
+            more = f" and {len(missing) - MAX_NAMED} more" if len(missing) > MAX_NAMED else ""
+            cause = f"its schema has no {', '.join(missing[:MAX_NAMED])}{more}"
+            return NotReady("FieldMissing", cause, UPGRADE_IT, poll=False)
+        return None
+
+
+def is_webhook_configuration(manifest: Manifest) -> bool:
+    return any(is_a(manifest, resource) for resource in WEBHOOK_CONFIGURATIONS.values())
+
+
+def derived_checks(objects: list[Manifest], *, with_paths: bool = False) -> Iterator[tuple[Manifest, ConfiguredCheck]]:
+    """Each CRD and webhook configuration among the objects, with its check."""
+    configurations = {(m["kind"], name_of(m)) for m in objects if is_webhook_configuration(m)}
+    for manifest in objects:
+        if is_a(manifest, CRDS) and (check := crd_check(manifest, with_paths=with_paths)):
+            yield manifest, ConfiguredCheck("crd", check)
+        elif is_webhook_configuration(manifest):
+            name = name_of(manifest)
+            has_both = all((resource.kind, name) in configurations for resource in WEBHOOK_CONFIGURATIONS.values())
+            yield (
+                manifest,
+                ConfiguredCheck(
+                    "admission", AdmissionCheck(name, require=("validating", "mutating") if has_both else ())
+                ),
+            )
 
 
 def workload_check(manifest: Manifest) -> ConfiguredCheck | None:

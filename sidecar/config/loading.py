@@ -5,7 +5,10 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from sidecar.base import yamltree
+from sidecar.base.addresses import is_dns_name
 from sidecar.base.errors import UsageError
 from sidecar.base.files import read_bytes
 from sidecar.config.decode import decode
@@ -17,24 +20,31 @@ MAX_BYTES = 1 << 20  # All that a ConfigMap can hold.
 MAX_CHECKS = 2000
 
 
-class ConfigFile(Fields, frozen=True):
+class Config(Fields, frozen=True, kw_only=True):
+    early_route: tuple[str, ...] = ()
     checks: tuple[ConfiguredCheck, ...]
+
+    def __post_init__(self) -> None:
+        for name in self.early_route:
+            if not is_dns_name(name) or "." in name:
+                raise ValueError(f"earlyRoute: {name!r} cannot be the name of a Service in this pod's namespace")
 
 
 def find_file(given: str | None = None) -> str | None:
     return given or os.environ.get("READYGATE_CONFIG") or (DEFAULT_PATH if Path(DEFAULT_PATH).exists() else None)
 
 
-def load(path: str | None, contents: bytes | None = None) -> list[ConfiguredCheck]:
+def load(path: str | None, contents: bytes | None = None) -> Config:
     """The checks in READYGATE_CRDS, then those in the file."""
     checks = crd_checks([os.environ.get("READYGATE_CRDS", "")], "READYGATE_CRDS")
     if path:
-        return merge(checks, parse_file(path) if contents is None else parse(contents, path))
+        config = parse_file(path) if contents is None else parse(contents, path)
+        return replace(config, checks=tuple(merge(checks, config.checks)))
     if not checks:
         raise UsageError(
             f"nothing is configured; set READYGATE_CRDS, or put a file at {DEFAULT_PATH} or READYGATE_CONFIG"
         )
-    return checks
+    return Config(checks=tuple(checks))
 
 
 def merge(*sources: Iterable[ConfiguredCheck]) -> list[ConfiguredCheck]:
@@ -47,7 +57,7 @@ def merge(*sources: Iterable[ConfiguredCheck]) -> list[ConfiguredCheck]:
     return list(merged.values())
 
 
-def parse_file(path: str) -> list[ConfiguredCheck]:
+def parse_file(path: str) -> Config:
     return parse(read_file(path), path)
 
 
@@ -71,7 +81,7 @@ def crd_checks(lists: Iterable[str], source: str) -> list[ConfiguredCheck]:
         raise UsageError(f"{source}: {error}") from None
 
 
-def parse(text: str | bytes, source: str) -> list[ConfiguredCheck]:
+def parse(text: str | bytes, source: str) -> Config:
     try:
         return _parse(text)
     except yamltree.YamlError as error:
@@ -80,7 +90,7 @@ def parse(text: str | bytes, source: str) -> list[ConfiguredCheck]:
         raise UsageError(f"{source}: {error}") from None
 
 
-def _parse(text: str | bytes) -> list[ConfiguredCheck]:
+def _parse(text: str | bytes) -> Config:
     documents = yamltree.parse(text, unique_keys=True)
     if not documents:
         raise ValueError("it is empty; list checks under `checks:`, or write `checks: []` for none")
@@ -94,14 +104,14 @@ def _parse(text: str | bytes) -> list[ConfiguredCheck]:
     items = root.value["checks"][1].value if "checks" in root.value else []
     nodes = items if isinstance(items, list) else []
     _check_count(len(nodes))
-    checks = decode(root, ConfigFile, "").checks
+    config: Config = decode(root, Config, "")
     lines: dict[str, int] = {}
-    for node, check in zip(nodes, checks, strict=True):
+    for node, check in zip(nodes, config.checks, strict=True):
         if check.name in lines:
             problem = f"the check name {check.name!r} is also in line {lines[check.name]}"
             raise yamltree.YamlError(node.start, f"{problem}; remove one, or give this one a `name`")
         lines[check.name] = node.start.line + 1
-    return list(checks)
+    return config
 
 
 def _check_count(count: int) -> None:

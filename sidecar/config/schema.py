@@ -39,7 +39,10 @@ def build() -> dict[str, Any]:
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "title": "readygate configuration",
         "type": "object",
-        "properties": {"checks": {"type": "array", "items": _CHECK}},
+        "properties": {
+            "earlyRoute": _as_lenient_as_we_are({"type": "array", "items": {"type": "string"}}),
+            "checks": {"type": "array", "items": _CHECK},
+        },
         "patternProperties": {"^x-": {}},
         "additionalProperties": False,
         "required": ["checks"],

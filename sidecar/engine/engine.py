@@ -10,6 +10,7 @@ from sidecar.engine.prober import NewReads
 from sidecar.engine.scheduler import Job, Scheduler
 from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.results import Result
+from sidecar.plugin.shared import Shared
 
 # Seconds that a request waits for a closed gate to get missing results. It is within a probe's default timeout.
 MISSING_RESULTS_WAIT = 0.9
@@ -24,14 +25,16 @@ class Observer(Protocol):
 
 
 class Engine:
-    def __init__(self, clock: Clock, tasks: Tasks, new_reads: NewReads, *, was_open: bool = False) -> None:
+    def __init__(
+        self, clock: Clock, tasks: Tasks, new_reads: NewReads, shared: Shared, *, was_open: bool = False
+    ) -> None:
         """`was_open` is the last verdict of an earlier worker. It never opens the gate."""
         self.gate = Gate()
         self.observers: list[Observer] = []
         self.asked_at = clock.now()
         self.was_open = was_open  # Whether the gate was open when it was last known to be open or closed.
-        self._clock = clock
-        self._scheduler = Scheduler(clock, tasks, new_reads)
+        self._clock, self._shared = clock, shared
+        self._scheduler = Scheduler(clock, tasks, new_reads, shared)
         self._jobs: dict[str, Job] = {}
         self._gate_moved = Signal()
         self._next_refresh_at = LONG_AGO
@@ -43,7 +46,7 @@ class Engine:
         kept = {check.name for check in checks if check.name in old and old[check.name].check == check}
         for name in old.keys() - kept:
             self._scheduler.stop(old[name])
-        self._jobs = {c.name: old[c.name] if c.name in kept else self._scheduler.start(c, self._record) for c in checks}
+        self._jobs = {c.name: old[c.name] if c.name in kept else self._start(c) for c in checks}
         self._probe_again(self.gate.configure(self._jobs, kept, self._clock.now()))
         self._announce()
 
@@ -65,8 +68,8 @@ class Engine:
         return True
 
     async def first_results(self) -> None:
-        """Returns when every check has a result."""
-        while self.gate.unanswered and not self._draining:
+        """Returns when every check has had its chance to pass."""
+        while self.gate.is_undecided and not self._draining:
             await self._clock.wait(self._gate_moved.next())
 
     def drain(self) -> None:
@@ -74,20 +77,23 @@ class Engine:
         self._draining = True
         self._gate_moved.send()
 
+    def _start(self, check: ConfiguredCheck) -> Job:
+        return self._scheduler.start(check, self._record, others_are_ready=lambda: self.gate.blocking <= {check.name})
+
     def _time_to_decide(self) -> float:
         """Seconds that even a request with no `wait` gives the probes that are running."""
         if self.was_open:  # Saying no would take a healthy pod out of its Service. Each probe has its own deadline.
             return NEVER
-        return MISSING_RESULTS_WAIT if self.gate.unanswered or self.gate.to_confirm else 0
+        return MISSING_RESULTS_WAIT if self.gate.is_undecided or self.gate.to_confirm else 0
 
     def _record(self, job: Job) -> None:
         gate, name = self.gate, job.check.name
-        before, state, was_unanswered = gate.results[name], gate.state, bool(gate.unanswered)
+        before, state, was_undecided = gate.results[name], gate.state, gate.is_undecided
         self._probe_again(gate.record(name, job.result, job.began, self._clock.now()))
         if job.changed or job.result.remedy != before.remedy:
             for observer in self.observers:
                 observer.check_changed(name, job.result)
-        if (state, was_unanswered) != (gate.state, bool(gate.unanswered)):
+        if (state, was_undecided) != (gate.state, gate.is_undecided):
             self._announce()
 
     def _probe_again(self, names: set[str]) -> None:
@@ -95,11 +101,17 @@ class Engine:
         trust_streams = self.gate.state is not GateState.CONFIRMING
         for name in names:
             self._scheduler.request(self._jobs[name], self.gate.since, trust_streams=trust_streams)
+        if not self.gate.blocking:
+            for name in self.gate.deferred:
+                job = self._jobs[name]
+                if job.latest_began == job.began:  # Otherwise it is being probed already.
+                    job.wake()
 
     def _announce(self) -> None:
         self._gate_moved.send()
         is_decided = self.gate.is_open or self.gate.state is GateState.CLOSED
         if is_decided and self.gate.is_open != self.was_open:
             self.was_open = self.gate.is_open
+            self._shared.has_opened |= self.was_open
             for observer in self.observers:
                 observer.gate_changed(self.was_open)

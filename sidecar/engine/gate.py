@@ -30,6 +30,8 @@ class Gate:
         self.unanswered: set[str] = set()  # Checks that have no result yet.
         self.to_confirm: set[str] = set()  # Checks that need a result from a probe that began at or after `since`.
         self.since = LONG_AGO
+        self.blocking: set[str] = set()  # Checks that are not ready, and have not reached a last step.
+        self.deferred: set[str] = set()  # Checks whose last step is waiting for those.
         self._began: dict[str, float] = {}  # When the probe behind each result began.
         self._not_ready: set[str] = set()
         self._confirmed_at = LONG_AGO
@@ -42,15 +44,23 @@ class Gate:
         """Whether the gate is open by results that were fresh for a request at that time."""
         return self.is_open and self._confirmed_at >= asked_at - FRESH_FOR
 
+    @property
+    def is_undecided(self) -> bool:
+        """Whether a check has not yet had the chance to pass."""
+        return bool(self.unanswered or (self.deferred and not self.blocking))
+
     def waiting(self) -> dict[str, Result]:
-        return {name: result for name, result in self.results.items() if name in self._not_ready}
+        """The checks that are not ready, without those that are only waiting for the others."""
+        names = (self._not_ready - self.deferred) or self._not_ready
+        return {name: result for name, result in self.results.items() if name in names}
 
     def configure(self, names: Iterable[str], keep: Collection[str], now: float) -> set[str]:
         """Sets the checks. Those in `keep` keep their results. Returns the checks to probe again."""
         self.results = {name: self.results[name] if name in keep else NOT_CHECKED for name in names}
         self._began = {name: self._began[name] if name in keep else LONG_AGO for name in self.results}
-        self.unanswered = {name for name, result in self.results.items() if result is NOT_CHECKED}
-        self._not_ready = {name for name, result in self.results.items() if result.state is not State.READY}
+        self.unanswered, self._not_ready, self.blocking, self.deferred = set(), set(), set(), set()
+        for name, result in self.results.items():
+            self._classify(name, result)
         if self.is_open and not self.unanswered:
             return self._begin_round(GateState.REFRESHING, now) if self.to_confirm else set()
         if not self._not_ready:
@@ -61,12 +71,7 @@ class Gate:
     def record(self, name: str, result: Result, began: float, now: float) -> set[str]:
         """Takes the result of a probe. Returns the checks to probe again."""
         self.results[name], self._began[name] = result, began
-        self.unanswered.discard(name)
-        if result.state is State.READY:
-            self._not_ready.discard(name)
-        else:
-            self._not_ready.add(name)
-
+        self._classify(name, result)
         if result.state is State.PENDING or (result.state is State.UNKNOWN and not self.is_open):
             self._close(GateState.CLOSED)
         elif self.state in (GateState.CONFIRMING, GateState.REFRESHING):
@@ -80,6 +85,16 @@ class Gate:
     def refresh(self, now: float) -> set[str]:
         """For a request that finds the gate open by old results. Returns the checks to probe again."""
         return self._begin_round(GateState.REFRESHING, now)
+
+    def _classify(self, name: str, result: Result) -> None:
+        is_ready = result.state is State.READY
+        for names, belongs in (
+            (self.unanswered, result is NOT_CHECKED),
+            (self._not_ready, not is_ready),
+            (self.blocking, not is_ready and not result.reached_last_step),
+            (self.deferred, result.is_deferred),
+        ):
+            (names.add if belongs else names.discard)(name)
 
     def _begin_round(self, state: GateState, now: float, except_for: str | None = None) -> set[str]:
         self.state, self.since = state, now - FRESH_FOR

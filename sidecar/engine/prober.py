@@ -5,12 +5,14 @@ from collections.abc import Callable, Hashable
 
 from sidecar.base.clock import Clock
 from sidecar.base.errors import describe
-from sidecar.base.not_ready import Broken, NotReady, Unknown
+from sidecar.base.not_ready import Broken, Deferred, NotReady, Unknown
 from sidecar.engine.gate import FRESH_FOR
+from sidecar.plugin.attempt import Attempt, Memory, OtherChecks
 from sidecar.plugin.check import ConfiguredCheck
-from sidecar.plugin.context import Context, Memory, RunNested
+from sidecar.plugin.context import Context
 from sidecar.plugin.reads import Reads
 from sidecar.plugin.results import NOT_CHECKED, Result, State, result_of
+from sidecar.plugin.shared import Shared
 
 NewReads = Callable[[Hashable], Reads]
 
@@ -19,90 +21,119 @@ MAX_ATTEMPTS = 3
 
 
 class Prober:
-    def __init__(self, check: ConfiguredCheck, clock: Clock, new_reads: NewReads, run_nested: RunNested) -> None:
+    def __init__(
+        self, check: ConfiguredCheck, clock: Clock, new_reads: NewReads, shared: Shared, others: OtherChecks
+    ) -> None:
         self.result = NOT_CHECKED
-        self._check, self._clock, self._new_reads, self._run_nested = check, clock, new_reads, run_nested
+        self._check, self._clock, self._new_reads = check, clock, new_reads
+        self._shared, self._others = shared, others
         self._memory: Memory = {}
-        # The older records stay open until the probe ends, so that their watches keep running.
-        self._reads: list[Reads] = []
+        self._delayed_since: dict[str, float] = {}
+        # The older attempts are kept until the probe ends, so that their watches keep running.
+        self._attempts: list[Attempt] = []
         self._task: asyncio.Task[Result] | None = None
         self._unconfirmed: Result | None = None
 
     @property
     def sent_requests(self) -> bool:
-        return any(reads.sent_requests for reads in self._reads)
+        return any(attempt.reads.sent_requests for attempt in self._attempts)
 
     async def probe(self, on_change: Callable[[], None], *, trust_streams: bool) -> Result:
         """Returns by the deadline, whatever the probe does. Afterwards a change to what it read calls `on_change`."""
-        for reads in self._reads:
-            reads.stop_listening()
+        for attempt in self._attempts:
+            attempt.reads.stop_listening()
         # A stream can die in silence. That may keep a check ready, but it must never make a check ready.
         result = await self._probe_in_time(trust_streams and self.result.state is State.READY)
-        if result.state is State.UNKNOWN:
-            result = result._replace(was_ready=self.result.state is State.READY or self.result.was_ready)
-        self.result = result
-        older, self._reads = self._reads[:-1], self._reads[-1:]
-        self._reads[-1].listen(on_change, waiting=result.state is not State.READY)
-        for reads in older:
-            reads.close()
-        return result
+        *older, last = self._attempts
+        was_ready = self.result.state is State.READY or self.result.was_ready
+        self.result = result._replace(
+            was_ready=was_ready and result.state is State.UNKNOWN, reached_last_step=last.reached_last_step
+        )
+        self._attempts = [last]
+        last.reads.listen(on_change, waiting=result.state is not State.READY and not result.is_deferred)
+        for attempt in older:
+            attempt.reads.close()
+        return self.result
 
     def close(self) -> None:
-        for reads in self._reads:
-            reads.stop_listening()
-            reads.close()
+        for attempt in self._attempts:
+            attempt.reads.stop_listening()
+            attempt.reads.close()
+
+    def _begin_attempt(self) -> None:
+        self._attempts.append(Attempt(self._new_reads(self), self._memory, self._shared, self._others))
 
     async def _probe_in_time(self, trust_streams: bool) -> Result:
-        timeout = self._check.timeout
         # A probe that has ignored its cancellation must end before the next begins, or they would pile up.
         if self._task:
-            await self._clock.wait(self._task, until=self._clock.now() + timeout)
-        self._reads.append(self._new_reads(self))
+            await self._clock.wait(self._task, until=self._clock.now() + self._check.timeout)
+        self._begin_attempt()
         self._unconfirmed = None
         if not self._task or self._task.done():
             task = self._task = asyncio.create_task(self._probe_until_unchanged(trust_streams))
+            began = self._clock.now()
             try:
-                await self._clock.wait(task, until=self._clock.now() + timeout)
+                while not task.done() and self._clock.now() < began + self._timeout():
+                    await self._clock.wait(task, until=began + self._timeout())
             finally:
                 task.cancel()
             if task.done():
                 return result_of(Broken("Error", "the probe was cancelled")) if task.cancelled() else task.result()
-        silent_api = Unknown("ApiUnreachable", f"the API server did not answer within {timeout:g}s")
+        within = f"within {self._timeout():g}s"
+        silent_api = Unknown("ApiUnreachable", f"the API server did not answer {within}")
         if self._unconfirmed:
             return _on_stale_objects(self._unconfirmed, silent_api)
-        if self._reads[-1].is_waiting_for_api:
+        if self._attempts[-1].reads.is_waiting_for_api:
             return result_of(silent_api)
-        return result_of(Broken("Timeout", f"no answer within {timeout:g}s", "if it is only slow, raise `timeout`"))
+        return result_of(Broken("Timeout", f"no answer {within}", "if it is only slow, raise `timeout`"))
+
+    def _timeout(self) -> float:
+        return self._check.timeout + (0 if self._check.has_own_timeout else self._attempts[-1].extra_time)
 
     async def _probe_until_unchanged(self, trust_streams: bool) -> Result:
         since = self._clock.now() - FRESH_FOR
-        for attempt in range(MAX_ATTEMPTS):
-            if attempt:
-                self._reads.append(self._new_reads(self))
-            reads = self._reads[-1]
-            result = result_of(await self._call(reads), invert=self._check.invert)
-            if reads.stale:
-                result = _on_stale_objects(result, reads.stale)
+        for number in range(MAX_ATTEMPTS):
+            if number:
+                self._begin_attempt()
+            attempt = self._attempts[-1]
+            result = self._judge(attempt, await self._call(attempt))
+            if attempt.reads.stale:
+                result = _on_stale_objects(result, attempt.reads.stale)
             # A check that goes on waiting is woken by any change, so its objects need no second look.
             if State.READY not in (result.state, self.result.state):
                 break
             self._unconfirmed = result
-            changed = await reads.have_changed(since, trust_streams=trust_streams)
+            changed = await attempt.reads.have_changed(since, trust_streams=trust_streams)
             self._unconfirmed = None
             if not changed:
                 break
         return result
 
-    async def _call(self, reads: Reads) -> NotReady | None:
-        context = Context(reads, self._memory, self._run_nested)
+    async def _call(self, attempt: Attempt) -> NotReady | None:
         try:
-            answer: object = await self._check.check.probe(context)  # type: ignore[func-returns-value]
+            answer: object = await self._check.check.probe(Context(attempt))  # type: ignore[func-returns-value]
         except NotReady as error:
             return error.with_traceback(None)
         except (Exception, SystemExit, KeyboardInterrupt) as error:
             return Broken("Error", describe(error))
         # A probe that answers `return False` must not open the gate.
         return None if answer is None else Broken("Error", "a probe must return None or raise NotReady")
+
+    def _judge(self, attempt: Attempt, error: NotReady | None) -> Result:
+        """A delay keeps the check pending until it has lasted for its `max_wait`. Then it is a warning."""
+        now, known = self._clock.now(), self._delayed_since
+        # A probe that failed may not have come as far as a delay, so only a probe that passed can end one.
+        self._delayed_since = (known if error else {}) | {topic: known.get(topic, now) for topic in attempt.delays}
+        delays = attempt.delays.items()
+        running = [delay for topic, delay in delays if now < self._delayed_since[topic] + delay.max_wait]
+        if running and (not error or isinstance(error, Deferred)):
+            weak, max_wait = running[0]
+            cause = f"{weak.cause} (this delays the gate for at most {max_wait:g}s)"
+            return result_of(NotReady(weak.reason, cause, weak.remedy))
+        result = result_of(error, invert=self._check.invert)
+        if result.state is State.READY and not error and attempt.delays:
+            return result_of(next(iter(attempt.delays.values())).error)._replace(state=State.READY)
+        return result
 
 
 def _on_stale_objects(result: Result, error: NotReady) -> Result:

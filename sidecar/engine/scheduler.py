@@ -6,14 +6,16 @@ changes, when a fresh result is requested, or at the `interval` that the user ga
 
 import asyncio
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
 from sidecar.base.tasks import Tasks
 from sidecar.engine.gate import FRESH_FOR
 from sidecar.engine.prober import NewReads, Prober
+from sidecar.plugin.attempt import Enough, OtherChecks
 from sidecar.plugin.check import ConfiguredCheck
-from sidecar.plugin.context import Enough
 from sidecar.plugin.results import NOT_CHECKED, Result, State
+from sidecar.plugin.shared import Shared
 
 # Seconds between probes of a pending check. A server that starts is noticed after 25 ms on average.
 LOCAL_PERIOD = 0.05
@@ -32,14 +34,16 @@ SHORTEST_WATCHED_PERIOD, LONGEST_WATCHED_PERIOD = 5.0, 60.0
 class Job:
     """The schedule of one check."""
 
-    def __init__(self, check: ConfiguredCheck, on_result: "Callable[[Job], None]") -> None:
-        self.check, self.on_result = check, on_result
+    def __init__(
+        self, check: ConfiguredCheck, on_result: "Callable[[Job], None]", others_are_ready: Callable[[], bool]
+    ) -> None:
+        self.check, self.on_result, self.others_are_ready = check, on_result, others_are_ready
         self.result = NOT_CHECKED
         self.began = LONG_AGO  # When the probe behind `result` began.
         self.latest_began = LONG_AGO  # When the latest probe began. That probe may still be running.
         self.changed = True  # Whether `result` has another state or reason than the result before it.
         self.is_due = False
-        self.trust_streams = True
+        self.trust_streams = self.next_trusts_streams = True
         self.woken = Signal()
         self.members: dict[int, Job] = {}  # The checks that are nested in this check.
         self.member_answered = Signal()
@@ -51,12 +55,14 @@ class Job:
 
 
 class Scheduler:
-    def __init__(self, clock: Clock, tasks: Tasks, new_reads: NewReads) -> None:
-        self._clock, self._tasks, self._new_reads = clock, tasks, new_reads
+    def __init__(self, clock: Clock, tasks: Tasks, new_reads: NewReads, shared: Shared) -> None:
+        self._clock, self._tasks, self._new_reads, self._shared = clock, tasks, new_reads, shared
         self._running: dict[Job, asyncio.Task[None]] = {}
 
-    def start(self, check: ConfiguredCheck, on_result: Callable[[Job], None]) -> Job:
-        job = Job(check, on_result)
+    def start(
+        self, check: ConfiguredCheck, on_result: Callable[[Job], None], others_are_ready: Callable[[], bool]
+    ) -> Job:
+        job = Job(check, on_result, others_are_ready)
         self._running[job] = self._tasks.start(self._run(job))
         return job
 
@@ -68,21 +74,17 @@ class Scheduler:
     def request(self, job: Job, since: float, *, trust_streams: bool = True) -> None:
         """Makes sure that the job gets a result from a probe that began at or after that time."""
         if job.latest_began < since:
-            job.trust_streams &= trust_streams
+            job.next_trusts_streams &= trust_streams
             job.wake()
 
     async def _run(self, job: Job) -> None:
-        trust_streams, same_since = True, self._clock.now()
-
-        async def run_nested(checks: Sequence[ConfiguredCheck], enough: Enough) -> list[Result]:
-            return await self._run_nested(job, checks, enough, trust_streams)
-
-        prober = Prober(job.check, self._clock, self._new_reads, run_nested)
+        others = OtherChecks(job.others_are_ready, partial(self._run_nested, job))
+        prober, same_since = Prober(job.check, self._clock, self._new_reads, self._shared, others), self._clock.now()
         try:
             while True:
                 began = job.latest_began = self._clock.now()
-                trust_streams, job.trust_streams, job.is_due = job.trust_streams, True, False
-                result = await prober.probe(job.wake, trust_streams=trust_streams)
+                job.trust_streams, job.next_trusts_streams, job.is_due = job.next_trusts_streams, True, False
+                result = await prober.probe(job.wake, trust_streams=job.trust_streams)
                 now = self._clock.now()
                 job.changed = (result.state, result.reason) != (job.result.state, job.result.reason)
                 job.result, job.began = result, began
@@ -95,9 +97,7 @@ class Scheduler:
         finally:
             prober.close()
 
-    async def _run_nested(
-        self, parent: Job, checks: Sequence[ConfiguredCheck], enough: Enough, trust_streams: bool
-    ) -> list[Result]:
+    async def _run_nested(self, parent: Job, checks: Sequence[ConfiguredCheck], enough: Enough) -> list[Result]:
         def member_answered(member: Job) -> None:
             parent.member_answered.send()
             if member.changed and not parent.is_waiting_for_members:
@@ -105,10 +105,10 @@ class Scheduler:
 
         for check in checks:
             if id(check) not in parent.members:
-                parent.members[id(check)] = self.start(check, member_answered)
+                parent.members[id(check)] = self.start(check, member_answered, others_are_ready=lambda: True)
         members, since = [parent.members[id(check)] for check in checks], parent.latest_began - FRESH_FOR
         for member in members:
-            self.request(member, since, trust_streams=trust_streams)
+            self.request(member, since, trust_streams=parent.trust_streams)
         parent.is_waiting_for_members = True
         try:
             while True:

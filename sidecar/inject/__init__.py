@@ -1,41 +1,72 @@
-"""Adds the gate to an operator's manifests. Nothing here touches a cluster."""
+"""Adds the gate to an operator's manifests. Nothing here touches a cluster, and nothing changes the input."""
 
-import copy
-from collections.abc import Sequence
-from typing import NamedTuple
+import hashlib
 
-from sidecar.base.manifests import Document, Manifest
-from sidecar.inject import pod, rbac, routing
+import msgspec
+from msgspec.structs import replace
+
+from sidecar.base.manifests import Document, all_objects, name_of
+from sidecar.config import loading
+from sidecar.config.loading import Config
+from sidecar.inject import rbac
+from sidecar.inject.choose import choose_namespace, choose_workload
+from sidecar.inject.earlier import FILE, SOURCES, Earlier, earlier_run
+from sidecar.inject.inventory import Inventory
 from sidecar.inject.operator import Operator
+from sidecar.inject.options import Options
 from sidecar.inject.output import assemble
-from sidecar.inject.plan import Plan
-from sidecar.kube.resources import EVENTS
-from sidecar.plugin.check import ConfiguredCheck
+from sidecar.inject.plan import make_plan
+from sidecar.inject.pod import gated_workload
+from sidecar.inject.rewrite import block_text
+from sidecar.inject.routing import choose_routing
 
-
-class Options(NamedTuple):
-    image: str
-    deployment: str = ""
-    namespace: str = ""
-    early_route: bool = False
-    # None keeps what an earlier run was given.
-    crds: Sequence[ConfiguredCheck] | None = None
-    samples: Sequence[Manifest] | None = None
-    config: Sequence[ConfiguredCheck] | None = None
+# Checks that the summary names.
+MAX_LISTED = 12
 
 
 def inject(documents: list[Document], options: Options) -> tuple[str, list[str]]:
     """The gated manifests, and what the user should know. Raises ValueError for input that cannot be gated."""
-    operator = Operator(documents, options.deployment, options.namespace)
-    editable = [operator.workload.manifest, *(s.manifest for s in operator.services), *operator.generated]
-    before = {id(manifest): copy.deepcopy(manifest) for manifest in editable}
+    inventory = Inventory(all_objects(documents))
+    workload = choose_workload(inventory, options.deployment)
+    namespace, namespace_notes = choose_namespace(inventory, workload, options.namespace)
+    operator = Operator(inventory, workload, namespace)
+    earlier = earlier_run(inventory, workload)
 
-    plan = Plan(operator, crds=options.crds, samples=options.samples, config=options.config)
-    pod.add_sidecar(operator, options.image, plan)
-    routing.choose(operator, plan.entries, early=options.early_route)
-    permissions = [needed for entry in plan.entries for needed in entry.check.permissions(operator)]
-    permissions.append(EVENTS.permission(["create"], namespace=operator.namespace))
-    generated = [plan.config_map, *rbac.objects_for(operator, permissions)]
+    plan = make_plan(operator, earlier, options)
+    routing = choose_routing(operator, plan.config.checks, early=plan.sources.early_route)
+    added_routes = [name for name in routing.early_route if name not in plan.config.early_route]
+    config = replace(plan.config, early_route=(*added_routes, *plan.config.early_route))
+    text = _config_text(config, earlier)
 
-    text = assemble(documents, operator, generated, before)
-    return text, list(dict.fromkeys(operator.notes))
+    config_map = operator.new_object("v1", "ConfigMap", namespace=namespace)
+    config_map["data"] = {FILE: text}
+    config_map["metadata"]["annotations"][SOURCES] = msgspec.json.encode(
+        replace(plan.sources, routes=added_routes)
+    ).decode()
+    checksum = hashlib.sha256(text.encode()).hexdigest()
+    gated, pod_notes = gated_workload(operator, options.image, routing, name_of(config_map), checksum)
+    roles, rbac_notes = rbac.objects_for(operator, config)
+    output, output_notes = assemble(documents, operator, gated, [config_map, *roles])
+
+    notes = [_summary(operator, config), *namespace_notes, *plan.notes, *pod_notes, *routing.notes, *rbac_notes]
+    return output, list(dict.fromkeys([*notes, *output_notes]))
+
+
+def _config_text(config: Config, earlier: Earlier) -> str:
+    def contents(of: Config) -> object:
+        return set(of.early_route), {check.name: check for check in of.checks}
+
+    if earlier.text and contents(config) == contents(earlier.config):
+        return earlier.text  # With any comments that the user has added.
+    routes = {"earlyRoute": list(config.early_route)} if config.early_route else {}
+    text = block_text(routes | {"checks": [check.to_config() for check in config.checks]})
+    if len(text.encode()) > loading.MAX_BYTES:
+        raise ValueError("the checks are larger than the limit of 1 MiB")
+    loading.parse(text, "the checks that the input calls for")  # The sidecar must not exit on them.
+    return text
+
+
+def _summary(operator: Operator, config: Config) -> str:
+    names = [check.name for check in config.checks]
+    listed = ", ".join(names[:MAX_LISTED]) + (", ..." if len(names) > MAX_LISTED else "")
+    return f"gated {operator.workload.title} on {len(names)} check{'s' * (len(names) != 1)}: {listed}"

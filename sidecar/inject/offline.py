@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterator
 
-from sidecar.checks.objects import Crd
 from sidecar.kube.resources import Resource, spelled
 
 # By group: KIND or KIND:SHORT_NAME, with a * before those that are in no namespace.
@@ -32,23 +31,26 @@ _BUILT_IN = {
 _VERSION = r"^v[0-9]+((alpha|beta)[0-9]+)?(\.|$)"
 
 
-def resolve(spelling: str, crds: list[Crd], crd_names: list[str], notes: list[str]) -> Resource:
-    name, dot, rest = spelling.partition(".")
-    group = re.sub(_VERSION, "", rest.lower())
-    if found := next(spelled(f"{name}{dot}{group}", [*_built_in(), *(crd.resource() for crd in crds)]), None):
-        return found
+def find(spelling: str, known: list[Resource]) -> Resource | None:
+    name, dot, _ = spelling.partition(".")
+    return next(spelled(f"{name}{dot}{_group_in(spelling)}", known), None)
+
+
+def guess(spelling: str, crd_names: list[str]) -> Resource:
+    name, group = spelling.partition(".")[0], _group_in(spelling)
     # A kind's capital tells it from a plural.
     plural = name if name.islower() and re.search("[^s]s$", name) else _plural(name)
     groups = [crd.partition(".")[2] for crd in crd_names if crd.partition(".")[0] == plural]
     if not group and not groups:
         raise ValueError(f"{spelling!r} is neither built in nor in the manifests; write it as PLURAL.GROUP")
-    guess = Resource(group or groups[0], "", plural, not re.match("cluster.{2}|.*classes$", plural))
-    scope = "namespaced" if guess.namespaced else "cluster-wide"
-    notes.append(f"RBAC takes {name} to be the {scope} {guess.full_name}; if it is not, the log will give the rule")
-    return guess
+    return Resource(group or groups[0], "", plural, not re.match("cluster.{2}|.*classes$", plural))
 
 
-def _built_in() -> Iterator[Resource]:
+def _group_in(spelling: str) -> str:
+    return re.sub(_VERSION, "", spelling.partition(".")[2].lower())
+
+
+def built_in() -> Iterator[Resource]:
     for group, entries in _BUILT_IN.items():
         for entry in entries.split():
             kind, *short_names = entry.lstrip("*").split(":")

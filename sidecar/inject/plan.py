@@ -1,145 +1,165 @@
-"""The checks that the gate will run, and the ConfigMap that holds them."""
+"""The checks that the gate will run."""
 
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from sidecar.base.manifests import Manifest, annotation, as_one, name_of
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.any import AnyCheck
+from sidecar.checks.api import ApiCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.config import loading as configuration
-from sidecar.config.derived_checks import derived_check
+from sidecar.checks.objects import ClientConfig, Crd, ServiceReference
+from sidecar.config.derived_checks import crd_check, derived_checks, view
+from sidecar.config.loading import Config, merge
+from sidecar.inject.earlier import Earlier, Sources, earlier_run, hash_of
+from sidecar.inject.inventory import conversion_clients
 from sidecar.inject.operator import Operator
-from sidecar.inject.rewrite import block_text
+from sidecar.inject.options import Options
+from sidecar.inject.views import ApiService, Workload
 from sidecar.plugin.check import ConfiguredCheck
 
-FILE = "config.yaml"
-SOURCES = "readygate/sources"  # By source, each check's name and hash: a later run replaces only those.
-_REPLACED = ("manifests", "crd", "sample")
+
+class Plan(NamedTuple):
+    config: Config  # Its `early_route` holds only the Services that the user listed.
+    sources: Sources
+    notes: list[str]
 
 
-class Plan:
-    def __init__(
-        self,
-        operator: Operator,
-        *,
-        crds: Sequence[ConfiguredCheck] | None,
-        samples: Sequence[Manifest] | None,
-        config: Sequence[ConfiguredCheck] | None,
-    ) -> None:
-        old_text, earlier = _earlier(operator)
-        shipped = list(_derived(operator))
-        sources = {
-            "manifests": shipped,
-            "crd": earlier["crd"] if crds is None else crds,
-            "sample": earlier["sample"] if samples is None else list(_sample_checks(samples)),
-            "config": earlier["config"] if config is None else [_self_contained(entry) for entry in config],
-        }
-        # Of two checks with one name, the configuration's wins, and the manifests' knows more than --crd.
-        chosen = {e.name: (source, e) for source in ("crd", "sample", "manifests", "config") for e in sources[source]}
-        origins = {s: {n: _hash(e) for n, (source, e) in sorted(chosen.items()) if source == s} for s in _REPLACED}
-        self.entries = [entry for wanted in sources for source, entry in chosen.values() if source == wanted]
-        for entry in shipped:
-            if chosen[entry.name][0] == "config":
-                operator.notes.append(f"kept your {entry.name} in place of the one that the manifests call for")
-        if not self.entries:
-            raise ValueError("there is nothing to check: the input has no CRD or webhook; add --crd NAME or --config")
-        operator.crd_names += (entry.check.name for entry in self.entries if isinstance(entry.check, CrdCheck))
+def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
+    early_route = earlier.sources.early_route if options.early_route is None else options.early_route
+    dry_run = earlier.sources.dry_run if options.dry_run is None else options.dry_run
+    derived, notes = _from_manifests(operator, early_route)
+    crds = earlier.checks_from(earlier.sources.crd) if options.crds is None else _from_crds(operator, options.crds)
+    derived, crds = ([_with_dry_run(check, dry_run) for check in checks] for checks in (derived, crds))
+    samples = earlier.checks_from(earlier.sources.sample) if options.samples is None else _from_samples(options.samples)
+    users = options.config or earlier.users_config()
+    written = [_self_contained(check) for check in users.checks]
 
-        text = block_text({"checks": [entry.to_config() for entry in self.entries]})
-        if {entry.name: entry for entries in earlier.values() for entry in entries} == {
-            e.name: e for e in self.entries
-        }:
-            text = old_text  # With any comments that it has been given.
-        if len(text.encode()) > configuration.MAX_BYTES:
-            raise ValueError("the checks are larger than the limit of 1 MiB")
-        configuration.parse(text, "the checks that the input calls for")  # The sidecar must not exit on them.
-        self.checksum = hashlib.sha256(text.encode()).hexdigest()
-        self.config_map = operator.new_object("v1", "ConfigMap", namespace=operator.namespace)
-        self.config_map["data"] = {FILE: text}
-        self.config_map["metadata"]["annotations"][SOURCES] = json.dumps(origins)
-        listed = ", ".join(entry.name for entry in self.entries[:12]) + (", ..." if len(self.entries) > 12 else "")
-        operator.notes.insert(0, f"gated {operator.workload.title} on {len(self.entries)} checks: {listed}")
+    # The manifests know more of a CRD than `--crd` does.
+    derived_names, written_names = ({check.name for check in checks} for checks in (derived, written))
+    checks = merge(derived, (check for check in crds if check.name not in derived_names), samples, written)
+    if not checks:
+        raise ValueError("there is nothing to check: the input has no CRD or webhook; add --crd NAME or --config")
+    notes += (
+        f"kept your {name} in place of the one that the manifests call for"
+        for name in sorted(derived_names & written_names)
+    )
+
+    def record(source: list[ConfiguredCheck], replaced: set[str]) -> dict[str, str]:
+        return {check.name: hash_of(check) for check in source if check.name not in replaced}
+
+    sources = Sources(
+        record(derived, written_names),
+        record(crds, written_names | derived_names),
+        record(samples, written_names),
+        early_route=early_route,
+        dry_run=dry_run,
+    )
+    return Plan(Config(early_route=users.early_route, checks=tuple(checks)), sources, notes)
 
 
-def _hash(entry: ConfiguredCheck) -> str:
-    return hashlib.sha256(json.dumps(entry.to_config(), sort_keys=True).encode()).hexdigest()[:8]
-
-
-def _origins(config_map: Manifest) -> dict[str, dict[str, str]]:
-    try:
-        return msgspec.json.decode(annotation(config_map, SOURCES), type=dict[str, dict[str, str]])
-    except msgspec.MsgspecError:
-        return {}
-
-
-def _earlier(operator: Operator) -> tuple[str, dict[str, list[ConfiguredCheck]]]:
-    """What an earlier run left, and its checks by source. One that was edited by hand counts as configuration."""
-    text, by_source = "", {source: list[ConfiguredCheck]() for source in (*_REPLACED, "config")}
-    for manifest in [manifest for manifest in operator.generated if manifest["kind"] == "ConfigMap"][:1]:
-        try:
-            text = msgspec.convert(manifest.get("data"), dict[str, str])[FILE]
-        except (msgspec.MsgspecError, KeyError):
-            raise ValueError(f"ConfigMap {name_of(manifest)} has lost its {FILE}; remove it") from None
-        origins = _origins(manifest)
-        for entry in configuration.parse(text, f"ConfigMap {name_of(manifest)}"):
-            made_by = (source for source in _REPLACED if origins.get(source, {}).get(entry.name) == _hash(entry))
-            by_source[next(made_by, "config")].append(entry)
-    return text, by_source
-
-
-def _derived(operator: Operator) -> Iterator[ConfiguredCheck]:
-    waiting_for_us = [
-        other
-        for other in operator.workloads
-        if other is not operator.workload
-        for name in _origins(operator.config_map_of(other) or {}).get("manifests", ())
-        if operator.is_served_by(operator.workload, name)
-    ]
-    for manifest in operator.objects:
-        if manifest["kind"] == "APIService":
-            operator.notes.append(f"APIService {name_of(manifest)} is not checked, since it needs its pod to be Ready")
-        if not (entry := derived_check(manifest)):
-            continue
-        hook = annotation(manifest, "helm.sh/hook")
-        if hook and ("pre-install" not in hook or "succeeded" in annotation(manifest, "helm.sh/hook-delete-policy")):
-            operator.notes.append(f"left out {entry.name}: as a Helm hook, it is not there while the pod starts")
-        elif other := next((other for other in waiting_for_us if operator.is_served_by(other, entry.name)), None):
-            operator.notes.append(f"left out the webhook of {entry.name}: {other.title} serves it, and waits for us")
-            if isinstance(entry.check, CrdCheck):
-                yield ConfiguredCheck(entry.kind, replace(entry.check, conversion=False))
+def _from_manifests(operator: Operator, early_route: bool) -> tuple[list[ConfiguredCheck], list[str]]:
+    inventory, checks, notes = operator.inventory, [], []
+    waiting_for_us = list(_waiting_for(operator))
+    for manifest, check in derived_checks(inventory.objects):
+        clients = inventory.clients(check.kind, name_of(manifest))
+        server = next((other for other in waiting_for_us if inventory.served_by(other, _references(clients))), None)
+        if _is_absent_hook(manifest):
+            notes.append(f"left out {check.name}: as a Helm hook, it is not there while the pod starts")
+        elif server:
+            notes.append(f"left out the webhook of {check.name}: {server.title} serves it, and waits for us")
+            if isinstance(check.check, CrdCheck):
+                checks.append(ConfiguredCheck("crd", replace(check.check, conversion=False)))
         else:
-            if entry.kind == "admission" and not operator.ships(entry.kind, name_of(manifest)):
-                operator.notes.append(f"{entry.name} has no webhooks, so the gate waits until some are filled in")
-            yield _with_port(operator, entry)
+            if not inventory.shows_webhooks_of(check.kind, name_of(manifest)):
+                notes.append(f"{check.name} has no webhooks, so the gate waits up to a minute for some to be filled in")
+            checks.append(_with_port(operator, check, clients))
+    for api in inventory.api_services:
+        if why_not := _why_not_checked(operator, api, waiting_for_us, early_route):
+            notes.append(f"left out APIService {api.metadata.name}: {why_not}")
+        elif api.spec.service:
+            own = api.spec.service.name if operator.own_service(api.spec.service) else ""
+            checks.append(ConfiguredCheck("api", ApiCheck(f"{api.spec.group}/{api.spec.version}", own)))
+    return checks, notes
 
 
-def _with_port(operator: Operator, entry: ConfiguredCheck) -> ConfiguredCheck:
-    """Names the local port where there is just one, which spares the permissions to look it up."""
-    assert isinstance(entry.check, CrdCheck | AdmissionCheck)
-    clients = operator.clients(entry.kind, entry.check.name)
-    ports = {operator.local_port(client) for client in clients if client.service}
-    return ConfiguredCheck(entry.kind, replace(entry.check, port=ports.pop())) if len(ports) == 1 else entry
+def _is_absent_hook(manifest: Manifest) -> bool:
+    hook = annotation(manifest, "helm.sh/hook")
+    return bool(hook) and (
+        "pre-install" not in hook or "succeeded" in annotation(manifest, "helm.sh/hook-delete-policy")
+    )
 
 
-def _sample_checks(samples: Sequence[Manifest]) -> Iterator[ConfiguredCheck]:
+def _why_not_checked(operator: Operator, api: ApiService, waiting_for_us: list[Workload], early_route: bool) -> str:
+    if not (reference := api.spec.service):
+        return ""
+    if operator.own_service(reference):
+        return "" if early_route else "this pod serves it, which only the early route could prove"
+    servers = [w for w in operator.inventory.workloads if operator.inventory.served_by(w, [reference])]
+    if not servers:
+        return "the input does not show which pods serve it"
+    return next((f"{server.title} serves it, and waits for us" for server in servers if server in waiting_for_us), "")
+
+
+def _waiting_for(operator: Operator) -> Iterator[Workload]:
+    """The other workloads whose gates wait for this workload."""
+    inventory = operator.inventory
+    for other in inventory.workloads:
+        if other is not operator.workload:
+            names = earlier_run(inventory, other).sources.manifests
+            references = _references([c for name in names for c in inventory.clients(*name.partition("/")[::2])])
+            references += (
+                api.spec.service
+                for api in inventory.api_services
+                if api.spec.service and f"api/{api.spec.group}/{api.spec.version}" in names
+            )
+            if inventory.served_by(operator.workload, references):
+                yield other
+
+
+def _references(clients: list[ClientConfig]) -> list[ServiceReference]:
+    return [client.service for client in clients if client.service]
+
+
+def _with_port(operator: Operator, check: ConfiguredCheck, clients: list[ClientConfig]) -> ConfiguredCheck:
+    """Names the local port if there is just one, which saves the permissions to look it up."""
+    assert isinstance(check.check, CrdCheck | AdmissionCheck)
+    ports = {operator.local_port(reference) for reference in _references(clients)}
+    return ConfiguredCheck(check.kind, replace(check.check, port=ports.pop())) if len(ports) == 1 else check
+
+
+def _with_dry_run(check: ConfiguredCheck, dry_run: bool) -> ConfiguredCheck:
+    return ConfiguredCheck("crd", replace(check.check, dry_run=dry_run)) if isinstance(check.check, CrdCheck) else check
+
+
+def _from_crds(operator: Operator, crds: Sequence[ConfiguredCheck | Manifest]) -> list[ConfiguredCheck]:
+    by_name = [crd for crd in crds if isinstance(crd, ConfiguredCheck)]
+    whole = [
+        _with_port(operator, ConfiguredCheck("crd", check), conversion_clients(view(crd, Crd)))
+        for crd in crds
+        if not isinstance(crd, ConfiguredCheck) and (check := crd_check(crd))
+    ]
+    return merge(by_name, whole)
+
+
+def _from_samples(samples: Sequence[Manifest]) -> list[ConfiguredCheck]:
+    checks = []
     for number, sample in enumerate(samples, 1):
         name = f"apply/{sample['kind'].lower()}" + (f"/{number}" if len(samples) > 1 else "")
-        yield _self_contained(ConfiguredCheck("apply", ApplyCheck(object=sample), name=name))
+        checks.append(_self_contained(ConfiguredCheck("apply", ApplyCheck(object=sample), name=name)))
+    return checks
 
 
-def _self_contained(entry: ConfiguredCheck) -> ConfiguredCheck:
+def _self_contained(configured: ConfiguredCheck) -> ConfiguredCheck:
     """The sidecar will not have the files that are here, so their objects move into the configuration."""
-    check = entry.check
+    check = configured.check
     if isinstance(check, AnyCheck):
-        return entry.with_check(AnyCheck(tuple(map(_self_contained, check.checks))))
+        return configured.with_check(AnyCheck(tuple(map(_self_contained, check.checks))))
     if not isinstance(check, ApplyCheck):
-        return entry
+        return configured
     if any((manifest["apiVersion"], manifest["kind"]) == ("v1", "Secret") for manifest in check.objects()):
-        raise ValueError(f"{entry.name}: a Secret would be copied into a ConfigMap; leave it out of the sample")
-    return entry.with_check(replace(check, file="", object=as_one(check.objects())))
+        raise ValueError(f"{configured.name}: a Secret would be copied into the checks; leave it out of the sample")
+    return configured.with_check(replace(check, file="", object=as_one(check.objects())))

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from sidecar.base import yamltree
-from sidecar.base.manifests import Document, flow_text
+from sidecar.base.manifests import flow_text
 from sidecar.base.yamltree import Node
 
 Edit = tuple[int, int, str]  # From, to, and what goes there.
@@ -32,42 +32,59 @@ def block_text(data: object) -> str:
     return text.removesuffix("...\n") if text.endswith("\n...\n") else text
 
 
-def rewrite(document: Document, notes: list[str]) -> str:
-    """The document's text, changed as little as will make it mean `document.data`."""
-    text, root = document.text, yamltree.parse(document.text)[0]
+def rewrite(original: str, data: Any) -> tuple[str, bool]:
+    """The text, changed as little as will make it mean `data`, and whether its comments and anchors were kept."""
+    text, root = original, yamltree.parse(original)[0]
     if not root.flow:
-        edits = sorted(_edits(text, root, document.data), key=lambda edit: edit[0])
+        edits = sorted(_edits(text, root, data), key=lambda edit: edit[0])
         for start, end, replacement in reversed(edits):
-            text = text[:start] + replacement.replace("\n", "\r\n" if "\r\n" in document.text else "\n") + text[end:]
-        # An edit under an anchor also changes wherever it is used.
+            text = text[:start] + replacement.replace("\n", "\r\n" if "\r\n" in original else "\n") + text[end:]
+        # An edit under an anchor also changes every place where the anchor is used.
         with suppress(yamltree.YamlError):
-            if [node.data() for node in yamltree.parse(text)] == [document.data]:
-                return text
-        notes.append(f"the {document.data['kind']} could not be edited in place, so it lost its comments and anchors")
-    return f"---\n{block_text(document.data)}"
+            if [node.data() for node in yamltree.parse(text)] == [data]:
+                return text, True
+    return f"---\n{block_text(data)}", root.flow
 
 
 def _edits(text: str, node: Node, wanted: Any) -> Iterator[Edit]:
-    if node.data() == wanted:
+    old, value = node.data(), node.value
+    if old == wanted:
         return
-    value = node.value
-    if isinstance(value, dict) and not node.flow and isinstance(wanted, dict) and node.data().keys() <= wanted.keys():
+    if isinstance(value, dict) and not node.flow and isinstance(wanted, dict) and wanted:
         # A key that was merged in from elsewhere is overridden here, not edited there.
         own = {key.as_key(): (key, item) for key, item in value.values() if key.start.index >= node.start.index}
-        for name, (_, item) in own.items():
-            yield from _edits(text, item, wanted[name])
-        old = node.data()
+        for name, (key, item) in own.items():
+            yield from _edits(text, item, wanted[name]) if name in wanted else [_removal(text, key.start.index, item)]
         added = {name: item for name, item in wanted.items() if name not in own and old.get(name, old) != item}
-        yield from _append(
-            text, node, added, min((key.start.column for key, _ in own.values()), default=node.start.column)
-        )
-    elif isinstance(value, list) and not node.flow and isinstance(wanted, list) and len(value) <= len(wanted):
-        for item, wanted_item in zip(value, wanted, strict=False):
-            yield from _edits(text, item, wanted_item)
-        dash = text.rindex("-", 0, value[0].start.index)
-        yield from _append(text, node, wanted[len(value) :], dash - text.rfind("\n", 0, dash) - 1)
+        column = min((key.start.column for key, _ in own.values()), default=node.start.column)
+        yield from _append(text, node, added, column)
+    elif isinstance(value, list) and not node.flow and isinstance(wanted, list) and wanted:
+        dashes = [text.rindex("-", 0, item.start.index) for item in value]
+        to_remove, rest = len(value) - len(wanted), list(wanted)
+        for item, old_item, dash in zip(value, old, dashes, strict=True):
+            if not rest or (to_remove > 0 and _identity(old_item) not in map(_identity, rest)):
+                to_remove -= 1
+                yield _removal(text, dash, item)
+            else:
+                yield from _edits(text, item, rest.pop(0))
+        yield from _append(text, node, rest, dashes[0] - text.rfind("\n", 0, dashes[0]) - 1)
     else:
         yield _replacement(text, node, wanted)
+
+
+def _identity(item: Any) -> Any:
+    """What tells the items of a list apart, even when they are edited."""
+    if isinstance(item, dict) and isinstance(item.get("metadata"), dict):
+        return item.get("kind"), item["metadata"].get("name")
+    return item.get("name", item) if isinstance(item, dict) else item
+
+
+def _removal(text: str, start: int, last: Node) -> Edit:
+    """Removes from `start` to the end of the node's last line."""
+    line_start, end = text.rfind("\n", 0, start) + 1, text.index("\n", max(last.end.index - 1, start)) + 1
+    if text[line_start:start].strip():  # It shares its line with the dash of a list item, which must stay.
+        return start, end, "\n"
+    return line_start, end, ""
 
 
 def _append(text: str, node: Node, addition: Any, column: int) -> Iterator[Edit]:

@@ -1,72 +1,181 @@
-"""Closes the gap between a pod being Ready and the API server having a route to its webhook."""
+"""Decides how the gate covers the time between a pod being Ready and the API server having a route to it.
 
+The early route proves the route, but only if some dry run passes through the Service. Otherwise a fixed delay
+is all that can be done.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import msgspec
+
+from sidecar.base.manifests import Manifest, name_of, namespace_of
 from sidecar.checks.admission import AdmissionCheck
+from sidecar.checks.any import AnyCheck
+from sidecar.checks.api import ApiCheck
+from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.inject import deadlock, views
+from sidecar.checks.objects import AdmissionWebhook, Service, ServiceReference
+from sidecar.checks.resource import ResourceCheck
+from sidecar.inject.install import OfflineInstall
+from sidecar.inject.inventory import refers_to
 from sidecar.inject.operator import Operator
+from sidecar.inject.views import LabelSelector
+from sidecar.kube.resources import Resource, spelling_of
 from sidecar.plugin.check import ConfiguredCheck
 
-MIN_READY_SECONDS = 2  # kube-proxy may take a second, and Ready is stamped in whole seconds.
+# Seconds. kube-proxy is set to sync once a second on a small cluster, and every five seconds on many large ones.
+MIN_READY_SECONDS = 5
 
 
-def choose(operator: Operator, entries: list[ConfiguredCheck], *, early: bool) -> None:
-    workload, notes = operator.workload, operator.notes
-    known = [service for service in operator.services if service in map(operator.service_for, operator.all_clients)]
-    never_overlaps = workload.spec.replicas == 1 and (
-        workload.kind == "StatefulSet" or workload.spec.strategy.type == "Recreate"
-    )
-    if early or (known and never_overlaps):
-        if not operator.services:
-            raise ValueError("--early-route needs the webhook's Service, and none in the input selects this pod")
-        for service in known or operator.services:
-            service.manifest["spec"]["publishNotReadyAddresses"] = service.spec.publish_not_ready_addresses = True
-            notes.append(f"early route: Service {service.metadata.name} has publishNotReadyAddresses")
-        if not never_overlaps:
-            notes.append("in a rolling update, a few calls may reach a pod that does not listen yet")
-    for entry in entries:
-        deadlock.refuse_if_endless(operator, entry, entries)
-    # The early route, too, takes up to a second to be laid. Only a dry run can tell that it has been.
-    if _may_have_webhooks(operator, entries) and not any(deadlock.proves_route(operator, e) for e in entries):
-        if workload.spec.min_ready_seconds < MIN_READY_SECONDS:
-            workload.manifest["spec"]["minReadySeconds"] = MIN_READY_SECONDS
-        notes.append(
-            f"minReadySeconds is at least {MIN_READY_SECONDS}, so that the webhook's route is there by Available; "
-            "Helm 3 and waits on the pod ignore it, so follow those with `readygate wait --apply`"
-        )
-    if workload.kind == "Deployment" and _available_with_no_pod(workload.spec):
-        notes.append(
-            "warning: its strategy lets every pod be unavailable, so it is Available with no pod ready, which no "
-            "gate can prevent; set maxUnavailable to 0, or wait with `kubectl rollout status`"
-        )
+class Routing(NamedTuple):
+    early_route: list[str]
+    min_ready_seconds: int
+    webhook_ports: set[int]  # In the operator's pod.
+    notes: list[str]
 
 
-def _may_have_webhooks(operator: Operator, entries: list[ConfiguredCheck]) -> bool:
-    """Whether any goes through a Service, as far as the input shows or hints."""
-    called = [client.service for client in operator.all_clients if client.service]
+class _DryRun(NamedTuple):
+    """One object that a check will send to the API server."""
+
+    check: ConfiguredCheck
+    resource: Resource
+    metadata: Manifest
+    needs_conversion: bool
+    expects_denial: bool = False
+
+
+def choose_routing(operator: Operator, checks: Sequence[ConfiguredCheck], *, early: bool) -> Routing:
+    inventory, install = operator.inventory, OfflineInstall(operator, checks)
+    dry_runs = list(_dry_runs(install, operator, checks))
+    _refuse_endless_checks(operator, install, checks, [] if early else dry_runs)
+    called = inventory.webhook_references()
+    guessed, notes = _guessed_services(operator, checks)
+    passed = [reference for dry_run in dry_runs for reference in _passes_through(operator, dry_run)]
+    apis = [check.check.service for check in checks if isinstance(check.check, ApiCheck) and check.check.service]
+
+    provable = {service.metadata.name for service in map(operator.own_service, passed) if service}
+    provable |= {service.metadata.name for service in guessed if dry_runs} | set(apis)
+    early_route = sorted(provable) if early else []
+    unproved = {service.metadata.name for service in guessed} - set(early_route)
     for reference in called:
-        if not operator.has_service(reference):
-            operator.notes.append(
+        if not any(refers_to(reference, service) for service in inventory.services):
+            notes.append(
                 f"warning: a webhook calls Service {reference.namespace}/{reference.name}, which is not in the input; "
                 "check the namespace, and if it leads to this pod, pass it in too"
             )
-    checks = [entry.check for entry in entries]
-    if called or any(isinstance(check, AdmissionCheck) for check in checks):
-        return True
-    secure = [s.metadata.name for s in operator.services if any(port.port == 443 for port in s.spec.ports)]
-    if secure:
-        operator.notes.append(
-            f"if Service {secure[0]} serves a webhook that the operator registers itself, "
-            "name that configuration in --config as an `admission` check"
+            unproved.add(reference.name)
+        elif operator.own_service(reference) and reference.name not in early_route:
+            unproved.add(reference.name)
+        elif not any((r.namespace, r.name) == (reference.namespace, reference.name) for r in passed):
+            unproved |= {reference.name} - set(early_route)
+
+    notes += (f"early route: the sidecar may patch Service {name}, to prove the route to it" for name in early_route)
+    if unproved:
+        why = "no dry run would pass through it" if early else "the early route is off"
+        notes.append(
+            f"the route to Service {min(unproved)} is not proved, because {why}; minReadySeconds is at least "
+            f"{MIN_READY_SECONDS} instead, which Helm 3 and `kubectl wait` on a pod ignore"
         )
-    unseen = any(isinstance(c, CrdCheck) and c.conversion and not operator.ships("crd", c.name) for c in checks)
-    return bool(secure or (unseen and operator.services))
+    ports = {operator.local_port(reference) for reference in called}
+    ports |= {
+        operator.target_of(port) for s in guessed for port in s.spec.ports if port.port == 443 or len(s.spec.ports) == 1
+    }
+    return Routing(early_route, MIN_READY_SECONDS if unproved else 0, set(filter(None, ports)), notes)
 
 
-def _available_with_no_pod(spec: views.WorkloadSpec) -> bool:
-    def pods(amount: int | str) -> float:
-        return float(amount.rstrip("%")) * spec.replicas / 100 if isinstance(amount, str) else amount
+def _guessed_services(operator: Operator, checks: Sequence[ConfiguredCheck]) -> tuple[list[Service], list[str]]:
+    """The operator's Services that may lead to webhooks which the input does not show."""
+    shows = operator.inventory.shows_webhooks_of
+    unseen = [
+        c.check for c in checks if isinstance(c.check, AdmissionCheck | CrdCheck) and not shows(c.kind, c.check.name)
+    ]
+    ports = {check.port for check in unseen if check.port}
+    by_port = [s for s in operator.services if any(operator.target_of(port) in ports for port in s.spec.ports)]
+    secure = [s for s in operator.services if s.spec.tcp_port(443) or "webhook" in s.metadata.name]
+    if any(isinstance(check, AdmissionCheck) for check in unseen):
+        return by_port or secure or operator.services, []
+    if by_port or any(map(operator.own_service, operator.inventory.webhook_references())):
+        return by_port, []
+    secure = [
+        s
+        for s in secure
+        if not any(a.spec.service and refers_to(a.spec.service, s) for a in operator.inventory.api_services)
+    ]
+    note = (
+        "if Service {} serves a webhook that the operator registers itself, name it in --config as an `admission` check"
+    )
+    return secure, [note.format(service.metadata.name) for service in secure]
 
-    update = spec.strategy.rolling_update
-    # With no surge and no slack either, Kubernetes lets one pod go.
-    allowed = int(pods(update.max_unavailable)) or int(not pods(update.max_surge))
-    return spec.strategy.type == "RollingUpdate" and allowed >= spec.replicas
+
+def _dry_runs(install: OfflineInstall, operator: Operator, checks: Sequence[ConfiguredCheck]) -> Iterator[_DryRun]:
+    crds = operator.inventory.crds
+    for configured in checks:
+        check = configured.check
+        if isinstance(check, CrdCheck) and check.dry_run:
+            plural, _, group = check.name.partition(".")
+            resource = crds[check.name].resource() if check.name in crds else Resource(group, "", plural)
+            yield _DryRun(configured, resource, {}, check.conversion)
+        elif isinstance(check, ApplyCheck) and not configured.invert:
+            for manifest in check.objects():
+                resource = install.resource(spelling_of(manifest))
+                crd = crds.get(resource.full_name)
+                converts = bool(crd and not manifest["apiVersion"].endswith(f"/{crd.stored_version}"))
+                yield _DryRun(configured, resource, manifest.get("metadata") or {}, converts, check.expect == "denied")
+        elif isinstance(check, AnyCheck) and not configured.invert:
+            members = [list(_dry_runs(install, operator, [member])) for member in check.checks]
+            yield from members[0] if all(members) else ()
+
+
+def _passes_through(operator: Operator, dry_run: _DryRun) -> Iterator[ServiceReference]:
+    """The Services that must answer this dry run. A webhook with no rules yet is expected to get it."""
+    inventory = operator.inventory
+    clients = list(inventory.clients("crd", dry_run.resource.full_name)) if dry_run.needs_conversion else []
+    for hook in (hook for configuration in inventory.configurations for hook in configuration.webhooks):
+        must_answer = dry_run.expects_denial or not hook.fails_open
+        if must_answer and (
+            not hook.rules or (hook.covers_create(dry_run.resource) and _selects(operator, hook, dry_run))
+        ):
+            clients.append(hook.client_config)
+    return (client.service for client in clients if client.service)
+
+
+def _selects(operator: Operator, hook: AdmissionWebhook, dry_run: _DryRun) -> bool:
+    namespace = namespace_of({"metadata": dry_run.metadata}) or operator.namespace
+    manifest = next((m for m in operator.inventory.of("v1", "Namespace") if name_of(m) == namespace), {})
+    namespace_labels = _labels(manifest.get("metadata") or {}) | {"kubernetes.io/metadata.name": namespace}
+    try:
+        by_namespace, by_object = (
+            msgspec.convert(s, LabelSelector) for s in (hook.namespace_selector, hook.object_selector)
+        )
+    except msgspec.ValidationError as error:
+        raise ValueError(f"a selector of webhook {hook.name}: {error}") from None
+    # Match conditions are CEL, which may say anything.
+    return (
+        not hook.match_conditions
+        and by_object.matches(_labels(dry_run.metadata))
+        and (not dry_run.resource.namespaced or by_namespace.matches(namespace_labels))
+    )
+
+
+def _labels(metadata: Manifest) -> dict[str, Any]:
+    return labels if isinstance(labels := metadata.get("labels"), dict) else {}
+
+
+def _refuse_endless_checks(
+    operator: Operator, install: OfflineInstall, checks: Sequence[ConfiguredCheck], unrouted: list[_DryRun]
+) -> None:
+    for configured in checks:
+        check = configured.check
+        if isinstance(check, ResourceCheck) and not (configured.invert or check.match):
+            kind, _, name = check.ref.partition("/")
+            is_own = f"{install.resource(kind).kind.lower()}/{name}" == operator.workload.title
+            if is_own and check.namespace in ("", operator.namespace):
+                raise ValueError(f"{configured.name} would wait for ever: that is the workload being gated")
+    for dry_run in (dry_run for dry_run in unrouted if isinstance(dry_run.check.check, ApplyCheck)):
+        for service in map(operator.own_service, _passes_through(operator, dry_run)):
+            if service and not service.spec.publish_not_ready_addresses:
+                raise ValueError(
+                    f"{dry_run.check.name} would wait for ever: it needs a webhook that only this pod serves; "
+                    "use --early-route, or leave that check out"
+                )

@@ -1,20 +1,12 @@
-"""The fields that `inject` reads. Converting to these is what checks the input's shape."""
+"""The fields that only `inject` reads. Converting to these types is what checks the input's shape."""
 
 from typing import Annotated, Any
 
 import msgspec
 
-from sidecar.checks import objects
-from sidecar.checks.objects import Object
+from sidecar.checks.objects import Metadata, Object, ServiceReference, WithMetadata
 
 Amount = int | Annotated[str, msgspec.Meta(pattern="^[0-9]+%$")]
-
-
-class Meta(Object):
-    name: str = ""
-    namespace: str = ""
-    labels: dict[str, Any] = {}
-    annotations: dict[str, Any] = {}
 
 
 class Named(Object):
@@ -25,12 +17,26 @@ class ContainerPort(Named):
     container_port: int = 0
 
 
+class Lifecycle(Object):
+    pre_stop: dict[str, Any] | None = None
+
+
+class HttpGet(Object):
+    path: str = ""
+    port: int | str = 0
+
+
+class Probe(Object):
+    http_get: HttpGet | None = None
+
+
 class Container(Named):
     image: str = ""
     ports: list[ContainerPort] = []
     env: list[Named] = []
     volume_mounts: list[Named] = []
-    startup_probe: dict[str, Any] | None = None
+    startup_probe: Probe | None = None
+    lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
 
 
 class Volume(Named):
@@ -46,11 +52,16 @@ class PodSpec(Object):
     automount_service_account_token: bool | None = None
     host_network: bool = False
     security_context: dict[str, Any] = {}
+    termination_grace_period_seconds: int = 30
+
+
+class TemplateMetadata(Metadata):
+    annotations: dict[str, Any] = {}
 
 
 class Template(Object):
     spec: PodSpec
-    metadata: Meta = msgspec.field(default_factory=Meta)
+    metadata: TemplateMetadata = msgspec.field(default_factory=TemplateMetadata)
 
 
 class RollingUpdate(Object):
@@ -70,11 +81,10 @@ class WorkloadSpec(Object):
     strategy: Strategy = msgspec.field(default_factory=Strategy)
 
 
-class Workload(Object):
+class Workload(WithMetadata):
     kind: str
-    metadata: Meta
     spec: WorkloadSpec
-    manifest: Any = None  # What it was read from, for editing.
+    manifest: Any = None  # What it was read from.
 
     @property
     def title(self) -> str:
@@ -84,14 +94,49 @@ class Workload(Object):
     def pod(self) -> PodSpec:
         return self.spec.template.spec
 
+    @property
+    def account(self) -> str:
+        return self.pod.service_account_name or self.pod.service_account or "default"
 
-class Service(objects.Service):
-    manifest: Any = None
+    @property
+    def pods_overlap(self) -> bool:
+        """Whether an old pod stops while another pod takes its calls."""
+        return self.spec.replicas > 1 if self.kind == "StatefulSet" else self.spec.strategy.type != "Recreate"
 
 
-class Subject(Meta):
+class Subject(Named):
     kind: str = ""
+    namespace: str = ""
 
 
 class Binding(Object):
     subjects: list[Subject] = []
+
+
+class ApiServiceSpec(Object):
+    group: str = ""
+    version: str = ""
+    service: ServiceReference | None = None
+
+
+class ApiService(WithMetadata):
+    spec: ApiServiceSpec
+
+
+class Requirement(Object):
+    key: str
+    operator: str
+    values: list[Any] = []
+
+    def matches(self, labels: dict[str, Any]) -> bool:
+        is_met = self.key in labels and (self.operator in ("Exists", "DoesNotExist") or labels[self.key] in self.values)
+        return is_met == (self.operator in ("In", "Exists"))
+
+
+class LabelSelector(Object):
+    match_labels: dict[str, Any] = {}
+    match_expressions: list[Requirement] = []
+
+    def matches(self, labels: dict[str, Any]) -> bool:
+        has_labels = all(labels.get(key) == value for key, value in self.match_labels.items())
+        return has_labels and all(requirement.matches(labels) for requirement in self.match_expressions)

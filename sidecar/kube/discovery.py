@@ -67,7 +67,7 @@ class Discovery:
 
     async def find(self, group: str, plural: str, version: str = "") -> Resource | None:
         catalog = await self._catalog("/apis" if group else "/api")
-        named = (r for r in catalog.resources if (r.group, r.plural) == (group, plural))
+        named = (r for r in catalog.resources if r.group == group and plural in ("*", r.plural))
         return next((resource for resource in named if version in ("", resource.version)), None)
 
     async def require(self, resources: list[Resource]) -> None:

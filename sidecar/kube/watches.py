@@ -5,6 +5,7 @@ Those that get no stream are polled in turn. Any other watch is listed again onl
 """
 
 import asyncio
+import heapq
 import random
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
@@ -28,6 +29,8 @@ SHARING_GAP = 0.01
 # Seconds between two polls. Polling is fast while objects are changing, as in an install, and then slows down.
 SHORTEST_POLL_GAP, LONGEST_POLL_GAP = 0.02, 1.25
 SECONDS_TO_SLOW_DOWN = 25.0
+# Objects in one poll. There is more than one only while polls keep finding changes.
+MAX_POLL_BATCH = 64
 # Seconds between two polls of the same object.
 SHORTEST_POLL_PERIOD = 0.25
 
@@ -111,7 +114,7 @@ class Watches:
             await self._clock.wait(until=began + SHARING_GAP)
 
     async def _poll(self) -> None:
-        polled_at = LONG_AGO
+        polled_at, batch_size = LONG_AGO, 1
         while True:
             now = self._clock.now()
             polled = [s.watch for s in self._shared.values() if s.awaited and not s.watch.stream_seconds]
@@ -120,11 +123,23 @@ class Watches:
                 continue
             quiet = min((now - self._changed_at) / SECONDS_TO_SLOW_DOWN, 1)
             gap = max(SHORTEST_POLL_GAP, LONGEST_POLL_GAP * quiet**2)
-            watch = min(polled, key=_next_poll_at)
-            if now >= max(polled_at + gap, _next_poll_at(watch)):
+            due = [watch for watch in heapq.nsmallest(batch_size, polled, _next_poll_at) if _next_poll_at(watch) <= now]
+            if due and now >= polled_at + gap:
                 polled_at = now
-                watch.request_list(now)
-            await self._clock.sleep(min(gap, SHORTEST_POLL_PERIOD))
+                # When objects are created faster than they are polled, the batches grow to catch up.
+                batch_size = min(1 + 2 * await self._count_changes(due, now), MAX_POLL_BATCH)
+            await self._clock.wait(until=now + min(gap, SHORTEST_POLL_PERIOD))
+
+    async def _count_changes(self, watches: list[Watch], now: float) -> int:
+        revisions = {watch: watch.revision for watch in watches}
+        lists = [asyncio.create_task(watch.wait_for_list(now)) for watch in watches]
+        try:
+            for listed in lists:  # A watch that is closed meanwhile never lists, so there is a deadline.
+                await self._clock.wait(listed, until=now + LONGEST_POLL_GAP)
+        finally:
+            for listed in lists:
+                listed.cancel()
+        return sum(watch.revision != before and not watch.error for watch, before in revisions.items())
 
 
 def _priority(shared: SharedWatch) -> tuple[bool, bool, bool, float]:

@@ -22,6 +22,9 @@ class Install(Protocol):
     def resource(self, spelling: str) -> Resource:
         """The resource that kubectl spells this way."""
 
+    def has_crd(self, name: str) -> bool:
+        """Whether this CRD is in the manifests."""
+
     def webhook_services(self, resource: Resource, name: str) -> Iterable[tuple[str, str]]:
         """The namespace and name of each Service that this CRD or webhook configuration may call."""
 
@@ -61,6 +64,7 @@ class ConfiguredCheck:
         self.kind, self.check, self.interval, self.invert = kind, check, interval, invert
         self.name = name or f"{kind}/{check.label()}".removesuffix("/")
         self.timeout = timeout or check.default_timeout()
+        self.has_own_timeout = timeout is not None
         self._given = {"name": name, "timeout": timeout, "interval": interval, "invert": invert}
 
     def __eq__(self, other: object) -> bool:

@@ -1,27 +1,24 @@
 """What a probe is given."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar, overload
 
 from sidecar.base.errors import describe
-from sidecar.base.not_ready import Broken
+from sidecar.base.not_ready import Broken, Deferred, NotReady
 from sidecar.kube.messages import Request, Response
 from sidecar.kube.pod import Pod
 from sidecar.kube.resources import Resource
 from sidecar.kube.store import Shape
 from sidecar.kube.target import Target
+from sidecar.plugin.attempt import Attempt, Delay, Enough
 from sidecar.plugin.check import ConfiguredCheck
-from sidecar.plugin.reads import Reads
 from sidecar.plugin.results import Result
+from sidecar.plugin.shared import Route
 
 T = TypeVar("T")
 Kept = TypeVar("Kept")
-
-Memory = dict[str, tuple[Hashable, Any]]  # By topic: a version, and what was found for that version.
-Enough = Callable[[list[Result]], bool]
-RunNested = Callable[[Sequence[ConfiguredCheck], Enough], Awaitable[list[Result]]]
 
 # Seconds after which a write is slow. Then the API server is asked something else, to see who is slow.
 SLOW_WRITE = 1.0
@@ -30,8 +27,9 @@ SLOW_WRITE = 1.0
 class Context:
     """A probe's view of the world. Reading an object joins a watch, which wakes the check when the object changes."""
 
-    def __init__(self, reads: Reads, memory: Memory, run_nested: RunNested) -> None:
-        self._reads, self._cluster, self._memory, self._run_nested = reads, reads.cluster, memory, run_nested
+    def __init__(self, attempt: Attempt) -> None:
+        self._attempt, self._reads, self._memory = attempt, attempt.reads, attempt.memory
+        self._cluster = attempt.reads.cluster
 
     @overload
     async def get(self, resource: Resource, name: str, *, namespace: str = "") -> dict[str, Any] | None: ...
@@ -69,7 +67,7 @@ class Context:
             return await self._cluster.discovery.resolve(spelling)
 
     async def find_resource(self, group: str, plural: str, version: str = "") -> Resource | None:
-        """The resource with exactly this name, if discovery lists it now."""
+        """The resource with exactly this name, if discovery lists it now. The plural `*` means any."""
         with self._reads.waiting_for_api():
             return await self._cluster.discovery.find(group, plural, version)
 
@@ -134,7 +132,38 @@ class Context:
 
         It returns when all have answered, or sooner if `enough` accepts the results so far.
         """
-        return await self._run_nested(checks, enough)
+        return await self._attempt.others.run_nested(checks, enough)
+
+    def delay(self, error: NotReady, max_wait: float, *, topic: str = "") -> None:
+        """Reports weak evidence. The probe goes on, and the check is pending even if the probe then passes.
+
+        When the same topic has been reported for `max_wait` seconds, it becomes a warning in the log.
+        """
+        self._attempt.delays[topic] = Delay(error.with_traceback(None), max_wait)
+
+    def allow_time(self, seconds: float) -> None:
+        """Adds to this probe's deadline, unless the user has set `timeout`. The largest request counts."""
+        self._attempt.extra_time = max(self._attempt.extra_time, seconds)
+
+    def require_other_checks(self) -> None:
+        """Makes the rest of this probe a last step. Raises NotReady until the other checks are ready."""
+        self._attempt.reached_last_step = True
+        if not self._attempt.others.are_ready():
+            raise Deferred("WaitingForOtherChecks", "its last step follows the other checks", poll=False)
+
+    def shared(self, topic: str) -> dict[str, Any]:
+        """A mapping that all the checks of this gate share."""
+        return self._attempt.shared.topics[topic]
+
+    @property
+    def has_opened(self) -> bool:
+        """Whether the gate has ever opened in this pod."""
+        return self._attempt.shared.has_opened
+
+    @property
+    def routes(self) -> Mapping[str, Route]:
+        """For each Service in `earlyRoute`, where its calls go now."""
+        return self._attempt.shared.routes
 
     async def in_thread(self, call: Callable[[], T]) -> T:
         """Runs a blocking call. While the call is stuck the check is pending, and no other call is started."""

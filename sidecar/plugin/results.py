@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from sidecar.base.not_ready import Broken, NotReady, Unknown
+from sidecar.base.not_ready import Broken, Deferred, NotReady, Unknown
 
 # Characters of a cause. A cause may quote a server, which can say any amount.
 MAX_CAUSE = 1000
@@ -23,6 +23,16 @@ class Result(NamedTuple):
     poll: bool = True
     error_type: type[NotReady] = NotReady
     was_ready: bool = False  # For an unknown result: whether the last known result was ready.
+    reached_last_step: bool = False
+
+    @property
+    def is_warning(self) -> bool:
+        """Whether the check is ready although something is wrong."""
+        return self.state is State.READY and bool(self.cause)
+
+    @property
+    def is_deferred(self) -> bool:
+        return issubclass(self.error_type, Deferred)
 
     @property
     def broken(self) -> bool:
@@ -42,7 +52,7 @@ def result_of(error: NotReady | None, *, invert: bool = False) -> Result:
         if invert:
             return Result(State.PENDING, "Inverted", "the check passes, and `invert` waits until it does not")
         return READY
-    if invert and not isinstance(error, Unknown | Broken):
+    if invert and not isinstance(error, Unknown | Broken | Deferred):
         return READY
     state = State.UNKNOWN if isinstance(error, Unknown) else State.PENDING
     cause = str(error.cause or error)[:MAX_CAUSE]

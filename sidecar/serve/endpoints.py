@@ -1,12 +1,15 @@
 """What the worker answers at each path."""
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from aiohttp import web
 
 from sidecar.base.duration import Duration
 from sidecar.engine.engine import Engine
 from sidecar.plugin.results import Result, State
+from sidecar.plugin.shared import Shared
 from sidecar.serve import answers
 
 # The longest that a request is held, in seconds.
@@ -16,8 +19,8 @@ _TEXT = {"Content-Type": answers.TEXT}
 
 
 class Endpoints:
-    def __init__(self, engine: Engine, metrics: Callable[[], bytes]) -> None:
-        self._engine, self._metrics = engine, metrics
+    def __init__(self, engine: Engine, shared: Shared, metrics: Callable[[], bytes]) -> None:
+        self._engine, self._shared, self._metrics = engine, shared, metrics
         self._open_body: tuple[dict[str, Result] | None, bytes] = None, b""
 
     async def answer(self, request: web.BaseRequest) -> web.Response:
@@ -25,20 +28,36 @@ class Endpoints:
             return web.Response(status=405, text="use GET\n", headers={"Allow": "GET, HEAD"})
         if request.path == "/ready":
             return await self._ready(request)
+        if request.path == "/recheck":
+            return await self._recheck(request)
         if request.path == "/healthz":
             return web.Response(body=answers.HEALTHY, headers=_TEXT)
         if request.path == "/metrics":
             return web.Response(body=self._metrics(), headers={"Content-Type": answers.METRICS})
-        return web.Response(status=404, text="try /ready, /healthz or /metrics\n")
+        return web.Response(status=404, text="try /ready, /recheck, /healthz or /metrics\n")
 
     async def _ready(self, request: web.BaseRequest) -> web.Response:
-        try:
-            wait = Duration.parse(request.query.get("wait", "0")) if request.query_string else 0
-        except ValueError:
+        wait, once = (_wait_in(request), request.query.get("once", "false")) if request.query_string else (0, "false")
+        if wait is None:
             return web.Response(status=400, text="wait must be a number of seconds\n")
-        if await self._engine.ask(min(wait, MAX_WAIT)):
+        if once not in ("true", "false"):
+            return web.Response(status=400, text="once must be true or false\n")
+        if once == "true" and self._shared.has_opened:
+            return web.Response(body=answers.HAS_OPENED, headers=_TEXT)
+        if await self._engine.ask(wait):
             return web.Response(body=self._body_when_open(), headers=_TEXT)
         return web.Response(status=503, body=self._body_when_closed(), headers=_TEXT)
+
+    async def _recheck(self, request: web.BaseRequest) -> web.Response:
+        """Always 200, and never later than `wait`. It may hold a restarted operator back, but must never stop it."""
+        if not self._shared.has_opened:
+            return web.Response(body=answers.HAS_NOT_OPENED, headers=_TEXT)
+        wait = _wait_in(request) or 0
+        with suppress(TimeoutError):
+            async with asyncio.timeout(wait):
+                if await self._engine.ask(wait):
+                    return web.Response(body=self._body_when_open(), headers=_TEXT)
+        return web.Response(body=self._body_when_closed(), headers=_TEXT)
 
     def _body_when_open(self) -> bytes:
         results = self._engine.gate.results
@@ -53,3 +72,11 @@ class Endpoints:
             f"[{'ready' if result.state is State.READY and name not in gate.to_confirm else 'pending'}] {name}\n"
             for name, result in gate.results.items()
         ).encode()
+
+
+def _wait_in(request: web.BaseRequest) -> float | None:
+    """None if the value is not a duration."""
+    try:
+        return min(Duration.parse(request.query.get("wait", "0")), MAX_WAIT)
+    except ValueError:
+        return None

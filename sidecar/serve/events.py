@@ -10,9 +10,9 @@ from sidecar.kube.access import Access
 from sidecar.kube.messages import Request
 from sidecar.kube.resources import EVENTS
 
-WAITING, OPEN = "ReadyGateWaiting", "ReadyGateOpen"
+WAITING, OPEN, WARNING = "ReadyGateWaiting", "ReadyGateOpen", "ReadyGateWarning"
 # How many Events of each reason may be sent in the life of the sidecar.
-LIMITS = {WAITING: 4, OPEN: 3}
+LIMITS = {WAITING: 4, OPEN: 3, WARNING: 3}
 # Characters in a message. The API server refuses more than 1,024.
 MAX_MESSAGE = 1000
 # Seconds before an Event is sent, so that it does not slow down the kubelet's reaction to an open gate.
@@ -50,7 +50,7 @@ class Events:
                 "metadata": {"generateName": f"{pod.name[:200]}.readygate-"},
                 "involvedObject": {"apiVersion": "v1", "kind": "Pod", **vars(pod)},
                 "source": {"component": "readygate"},
-                "type": "Normal",
+                "type": "Warning" if reason == WARNING else "Normal",
                 "reason": reason,
                 "message": message,
                 "firstTimestamp": now,

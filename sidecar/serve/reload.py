@@ -7,6 +7,7 @@ from contextlib import suppress
 from sidecar.base.errors import UsageError
 from sidecar.base.not_ready import Broken
 from sidecar.config import loading
+from sidecar.config.loading import Config
 from sidecar.plugin.check import Check, ConfiguredCheck
 from sidecar.plugin.context import Context
 from sidecar.serve.logs import log
@@ -23,12 +24,12 @@ class Reloader:
         self._saved = saved
         self._path = loading.find_file(given_path)
 
-    async def load(self, *, has_opened: bool) -> list[ConfiguredCheck]:
-        """The checks that a new worker begins with. Raises UsageError if the sidecar should exit."""
+    async def load(self, *, has_opened: bool) -> Config:
+        """The configuration that a new worker begins with. Raises UsageError if the sidecar should exit."""
         saved = self._saved
         if saved.good_config is not None:
-            if (checks := await self.poll()) is not None:
-                return checks
+            if (config := await self.poll()) is not None:
+                return config
             with suppress(UsageError):
                 return loading.load(self._path if saved.good_config else None, saved.good_config)
         found = self._read()
@@ -40,10 +41,10 @@ class Reloader:
                 raise
             # An exit would take a working pod out of its Service.
             self._reject(error, "fix the configuration")
-            return [ConfiguredCheck("configuration", _BadConfiguration(str(error)))]
+            return Config(checks=(ConfiguredCheck("configuration", _BadConfiguration(str(error))),))
 
-    async def poll(self) -> list[ConfiguredCheck] | None:
-        """The new checks, if the file has changed and is good."""
+    async def poll(self) -> Config | None:
+        """The new configuration, if the file has changed and is good."""
         self._path = self._path or loading.find_file()
         found = self._read()
         if _hash(found) == self._saved.seen_config:
@@ -55,13 +56,13 @@ class Reloader:
                 break
         self._saved.seen_config = _hash(found)
         try:
-            checks = self._accept(found)
+            config = self._accept(found)
         except UsageError as error:
             self._reject(error, "fix the file; until then the last good configuration stays")
             return None
         self._saved.reloads += 1
-        log.info("configuration reloaded", checks=len(checks))
-        return checks
+        log.info("configuration reloaded", checks=len(config.checks))
+        return config
 
     def _read(self) -> bytes | str:
         """The file's contents, or why it cannot be read."""
@@ -70,12 +71,12 @@ class Reloader:
         except UsageError as error:
             return str(error)
 
-    def _accept(self, found: bytes | str) -> list[ConfiguredCheck]:
+    def _accept(self, found: bytes | str) -> Config:
         if isinstance(found, str):
             raise UsageError(found)
-        checks = loading.load(self._path, found)
+        config = loading.load(self._path, found)
         self._saved.good_config, self._saved.config_is_valid = found, True
-        return checks
+        return config
 
     def _reject(self, error: UsageError, remedy: str) -> None:
         self._saved.reload_failures += 1

@@ -4,7 +4,7 @@ from time import monotonic
 
 from sidecar.engine.gate import Gate
 from sidecar.plugin.results import Result, State
-from sidecar.serve.events import OPEN, WAITING, Events
+from sidecar.serve.events import OPEN, WAITING, WARNING, Events
 from sidecar.serve.logs import log
 from sidecar.serve.saved import CheckHistory, Saved
 
@@ -30,8 +30,12 @@ class Reporter:
         history.state, history.summary = result.state, summary
         if result.state is State.READY and history.time_to_ready is None:
             history.time_to_ready = monotonic() - self._saved.started_at
-        write = log.warning if result.broken or result.state is State.UNKNOWN else log.info
+        write = log.warning if result.broken or result.is_warning or result.state is State.UNKNOWN else log.info
         write(f"check {result.state}", **_fields(name, result))
+        if result.is_warning:
+            self._events.post(
+                WARNING, f"Going on although {name} has a problem ({result.reason}); see the sidecar's log"
+            )
 
     def gate_changed(self, is_open: bool) -> None:
         self._saved.was_open = is_open

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from sidecar.serve import answers
+from sidecar.serve.opened import OpenedMarker
 
 # Seconds for a request to arrive. A slower client is passed to a worker.
 REQUEST_TIMEOUT = 2.0
@@ -23,13 +24,14 @@ MAX_CONNECTIONS = 100
 MAX_REQUEST = 4096
 
 _REQUEST = re.compile(rb"(GET|HEAD) (\S+) HTTP/1\.[01]\r\n(?:[^\r\n]+\r\n)*\r\n")
+_READY_ONCE = re.compile(rb"/ready\?(wait=[0-9]{1,9}&)?once=true(&wait=[0-9]{1,9})?")
 
 
 class Standby:
-    def __init__(self, listener: socket.socket, selector: selectors.BaseSelector) -> None:
+    def __init__(self, listener: socket.socket, selector: selectors.BaseSelector, opened: OpenedMarker) -> None:
         """The data of each key in the selector is the function to call when that key is ready."""
         self.metrics: bytes | None = None
-        self._listener, self._selector = listener, selector
+        self._listener, self._selector, self._opened = listener, selector, opened
         self._on_duty = False
         self._deadlines: dict[socket.socket, float] = {}  # Of each connection that is being read or written.
         self._unsent: dict[socket.socket, memoryview] = {}
@@ -113,6 +115,10 @@ class Standby:
             return answers.TEXT, answers.HEALTHY
         if path == b"/metrics" and self.metrics is not None:
             return answers.METRICS, self.metrics
+        if self._opened.is_set and _READY_ONCE.fullmatch(target):
+            return answers.TEXT, answers.HAS_OPENED
+        if path == b"/recheck" and not self._opened.is_set:
+            return answers.TEXT, answers.HAS_NOT_OPENED
         return None
 
     def _send(self, connection: socket.socket) -> None:

@@ -33,7 +33,7 @@ class Supervisor:
     ) -> None:
         self._listener, self._settings, self._opened, self._work = listener, settings, opened, work
         self._selector = selectors.PollSelector()
-        self._standby = Standby(listener, self._selector)
+        self._standby = Standby(listener, self._selector, opened)
         self._stopping = False
         self._saved = ""
         self._deaths = 0

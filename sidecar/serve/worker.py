@@ -14,13 +14,15 @@ from sidecar.base.errors import UsageError, describe
 from sidecar.base.process import run_loop
 from sidecar.base.tasks import CLOSE_GRACE, Tasks
 from sidecar.base.version import __version__
+from sidecar.config.loading import Config, merge
 from sidecar.engine.engine import Engine
 from sidecar.kube.access import Access
 from sidecar.kube.cluster import Cluster
-from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.reads import Reads
 from sidecar.plugin.results import Result
+from sidecar.plugin.shared import Shared
 from sidecar.serve import logs
+from sidecar.serve.early_route.routes import EarlyRoutes
 from sidecar.serve.endpoints import Endpoints
 from sidecar.serve.events import Events
 from sidecar.serve.handover import OPENED, REFUSED, RESTING, SAVED, Handover
@@ -61,12 +63,14 @@ class Worker:
         self._saved = msgspec.json.decode(handover.saved, type=Saved) if handover.saved else Saved(self._clock.now())
         access.requests = self._saved.api_requests
         cluster = Cluster(access, self._clock, tasks)
-        self._engine = Engine(self._clock, tasks, partial(Reads, cluster), was_open=self._saved.was_open)
+        shared = Shared(has_opened=handover.has_opened)
+        self._routes = EarlyRoutes(cluster, shared, self._clock, tasks)
+        self._engine = Engine(self._clock, tasks, partial(Reads, cluster), shared, was_open=self._saved.was_open)
         self._events = Events(access, tasks, self._saved.events_sent)
         self._reporter = Reporter(self._engine.gate, self._events, self._saved)
         self._engine.observers += [self, self._reporter]
         self._reloader = Reloader(config_path, self._saved)
-        self._server = Server(handover.listener, Endpoints(self._engine, self._metrics).answer, tasks)
+        self._server = Server(handover.listener, Endpoints(self._engine, shared, self._metrics).answer, tasks)
         self._stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._saved_for: object = None
 
@@ -74,12 +78,12 @@ class Worker:
         loop, handover = asyncio.get_running_loop(), self._handover
         loop.add_signal_handler(signal.SIGTERM, self._request_stop)
         loop.add_reader(handover.channel, self._request_stop)
-        checks = await self._reloader.load(has_opened=handover.has_opened)
+        config = await self._reloader.load(has_opened=handover.has_opened)
         if handover.saved:
             log.info("waking")
         else:
-            log.info("serving", version=__version__, port=handover.listener.getsockname()[1], checks=len(checks))
-        self._configure(checks)
+            log.info("serving", version=__version__, port=handover.listener.getsockname()[1], checks=len(config.checks))
+        self._configure(config)
         self._server.start(handover.connections)
         await self._serve()
         self._server.stop_accepting()
@@ -108,8 +112,8 @@ class Worker:
             await clock.wait(self._stop, until=clock.now() + TICK)
             if self._stop.done():
                 return
-            if (checks := await self._reloader.poll()) is not None:
-                self._configure(checks)
+            if (config := await self._reloader.poll()) is not None:
+                self._configure(config)
             self._reporter.remind()
             if clock.now() - collected_at > COLLECT_EVERY:
                 collected_at = clock.now()
@@ -118,10 +122,11 @@ class Worker:
             # Closing a connection could lose a request that is on its way. So clients are asked to leave,
             # and the worker exits only at a moment when there are none.
             self._server.keep_alive = not may_rest
-            if may_rest and not self._server.has_clients and not self._events.in_progress:
+            if may_rest and self._routes.are_done and not (self._server.has_clients or self._events.in_progress):
                 return
 
-    def _configure(self, checks: list[ConfiguredCheck]) -> None:
+    def _configure(self, config: Config) -> None:
+        checks = merge(config.checks, self._routes.configure(config.early_route))
         known = self._saved.checks
         self._saved.checks = {check.name: known[check.name] for check in checks if check.name in known}
         self._engine.configure(checks)
@@ -136,7 +141,7 @@ class Worker:
         self._handover.listener.close()
         self._engine.drain()
         self._server.pre_shutdown()
-        await self._server.shutdown(CLOSE_GRACE)
+        await asyncio.gather(self._server.shutdown(CLOSE_GRACE), self._routes.give_up())
 
     def _save(self) -> None:
         cpu_seconds = self._saved.cpu_seconds + time.process_time()

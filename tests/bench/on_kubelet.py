@@ -5,8 +5,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from tests.bench.inputs import at_a_random_moment, in_turn, install, since
-from tests.bench.report import Samples, more_by, sooner, within
+from tests.bench import first_apply
+from tests.bench.inputs import at_a_random_moment, in_turn, since
+from tests.bench.report import Samples, more_by, sooner
 from tests.lab import objects, tools
 from tests.lab.api import CRDS
 from tests.lab.local import eventually
@@ -14,17 +15,18 @@ from tests.lab.node import Node
 
 NAMESPACE = "readygate-bench"
 TIMING = {"periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": 60}
-HELD = {"httpGet": {"path": "/ready?wait=9", "port": 8711}}
+HELD = {"httpGet": {"path": "/ready?wait=9&once=true", "port": 8711}}
 
 
-def deployment(node, probe, crd=None):
-    main = {"name": "main", "image": node.image, "command": ["sleep", "600"], "startupProbe": probe | TIMING}
+def deployment(node, probe, crd):
+    main = {"name": "main", "image": node.image, "command": ["sleep", "600"]}
     containers, pod = [main], {"terminationGracePeriodSeconds": 0, "serviceAccountName": NAMESPACE}
     if "httpGet" in probe:
         containers.append({"name": "readygate", "image": node.image, "env": [{"name": "READYGATE_CRDS", "value": crd}]})
-    elif crd:
+    else:
         main["volumeMounts"] = [{"name": "kubectl", "mountPath": "/kubectl"}]
         pod["volumes"] = [{"name": "kubectl", "hostPath": {"path": str(Path(tools.kubernetes("kubectl")).resolve())}}]
+    containers[-1]["startupProbe"] = probe | TIMING
     return objects.workload(namespace=NAMESPACE, containers=containers, pod=pod)
 
 
@@ -46,16 +48,6 @@ def crd_to_available(node, probe_for):
     node.until_available(NAMESPACE, objects.name_of(workload))
     took = since(started)
     remove(node, workload, definition)
-    return took
-
-
-def pod_to_available(node, workload):
-    at_a_random_moment()
-    started = time.perf_counter()
-    node.api.apply(workload)
-    node.until_available(NAMESPACE, objects.name_of(workload))
-    took = since(started)
-    remove(node, workload)
     return took
 
 
@@ -97,14 +89,9 @@ def rows():
         peers = [Samples("`kubectl wait` as an exec probe", executed), Samples("a probe every second", plain)]
         yield sooner("CRD created to Deployment Available", Samples("", held), peers, 6)
 
-        [name] = install(node.api, [definition := objects.crd()])
-        gated, bare = in_turn(
-            25,
-            lambda: pod_to_available(node, deployment(node, HELD, name)),
-            lambda: pod_to_available(node, deployment(node, {"exec": {"command": ["true"]}})),
-        )
-        yield within("Pod created to Available, checks true", Samples("", gated), Samples("no sidecar", bare), 1.1)
-        remove(node, definition, *setting[::-1])
+        remove(node, *setting[::-1])
+        if "E2E_0_1_0_IMAGE" in os.environ:
+            yield from first_apply.rows(node)
 
     if base := os.environ.get("E2E_BASE"):
         sizes = Samples("", [unpacked_size(node.image)], "MB"), Samples("its base", [unpacked_size(base)], "MB")

@@ -115,3 +115,19 @@ def test_a_webhook_that_hangs_closes_the_gate_and_holds_up_no_other_check(api, a
     api.apply(later)
     eventually(lambda: "[ready] crd/" in sidecar.get("/ready")[1])
     assert not sidecar.log(state="unknown")
+
+
+async def test_an_error_inside_admission_is_not_a_denial(api, checking, create, definition, webhook):
+    api.apply(definition)
+    webhook.start().fault = "denial with 500"
+    hooks = create(configuration(hook(webhook.by_url(), definition)))
+    check = checking({"apply": {"object": instance(definition), "expect": "denied"}})
+    await check.becomes("WebhookFailed")
+    api.delete(hooks)
+    rules, version = hook({}, definition)["rules"], "admissionregistration.k8s.io/v1"
+    binding = {"policyName": (name := unique()), "validationActions": ["Deny"]}
+    create(manifest(version, "ValidatingAdmissionPolicyBinding", name, spec=binding))
+    for expression, reason in [("object.spec.absent == 1", "PolicyFailed"), ("false", "Ready")]:
+        spec = {"matchConstraints": {"resourceRules": rules}, "validations": [{"expression": expression}]}
+        create(manifest(version, "ValidatingAdmissionPolicy", name, spec=spec))
+        await check.becomes(reason)

@@ -9,7 +9,7 @@ from tests.lab import objects
 from tests.lab.control_plane import ControlPlane
 from tests.lab.local import eventually
 from tests.lab.pod import Pod
-from tests.lab.sidecar import REAL_OPERATORS, ROOT, run, write_checks
+from tests.lab.sidecar import REAL_OPERATORS, ROOT, injected_config, run, write_checks
 
 FIXTURE = ROOT / "tests/fixtures/operator.yaml"
 
@@ -32,10 +32,12 @@ def run_as_generated(plane, start, tmp_path, text):
     binding = next(
         item for item in items if item["kind"] == "ClusterRoleBinding" and "readygate" in objects.name_of(item)
     )
-    config = next(item["data"]["config.yaml"] for item in items if "config.yaml" in item.get("data", {}))
+    config = injected_config(text)
     subject = binding["subjects"][0]
     assert subject["name"] == workload["spec"]["template"]["spec"]["serviceAccountName"]
     pod = Pod(plane, tmp_path / "account", subject["namespace"], subject["name"])
+    plane.api.patch(pod.manifest, {"metadata": {"labels": workload["spec"]["template"]["metadata"]["labels"]}})
+    pod.set_status(operator=True)
     return pod, start(config, pod=pod)
 
 
@@ -59,11 +61,11 @@ def test_the_generated_rbac_is_enough(api, plane, start, create, make_webhook, t
     assert applied.returncode == 0, applied.stderr
     stored = api.get("/apis/apps/v1/namespaces/gizmos/deployments/gizmo")["spec"]["template"]["spec"]
     assert stored["containers"][1]["args"] == ["on", "no", "1e3", "0755", "=", "1:20", "2001-01-01"]
-    assert (stored["terminationGracePeriodSeconds"], stored["volumes"][0]["configMap"]["defaultMode"]) == (1000, 0o755)
+    assert (stored["terminationGracePeriodSeconds"], stored["volumes"][0]["configMap"]["defaultMode"]) == (1005, 0o755)
 
     pod, sidecar = run_as_generated(plane, start, tmp_path, text)
     sidecar.logs(reason="NoEndpoints")
-    api.apply(objects.endpoint_slice("gizmo-webhook", "gizmos", webhook.port, [pod.endpoint()], port_name=""))
+    api.apply(objects.endpoint_slice("gizmo-webhook", "gizmos", webhook.port, [pod.endpoint(ready=True)], port_name=""))
     sidecar.opens()
     assert_nothing_was_forbidden(pod)
 
@@ -89,6 +91,8 @@ def test_real_operators(start, tmp_path, operator):
         assert {line["reason"] for line in sidecar.log() if "check" in line} <= {
             "Ready",
             "NoCaBundle",
+            "RouteWaiting",
+            "WaitingForOtherChecks",
             "NotEstablished",
             "NotInDiscovery",
         }

@@ -16,7 +16,7 @@ def configure(settings, **_):
 
 @kopf.on.validate({name!r})
 def small(spec, **_):
-    if spec["size"] > 10:
+    if spec.get("size", 0) > 10:
         raise kopf.AdmissionError("too big")
 """
 
@@ -26,7 +26,9 @@ def test_it_gates_an_operator_written_with_kopf(api, plane, as_admin, stack, def
     source = OPERATOR.format(port=free_port(), cert=cert, key=key, ca=webhook.ca.pem, name=name)
     (tmp_path / "widgets.py").write_text(source)
     small, big = (objects.instance(definition, spec={"size": size}) for size in (1, 11))
-    sidecar = as_admin([{"crd": name}, {"admission": name}, {"apply": {"object": big, "expect": "denied"}}])
+    sidecar = as_admin(
+        [{"crd": name}, {"admission": name}, {"apply": {"object": big, "expect": "denied", "message": "too big"}}]
+    )
     api.apply(definition)
     sidecar.logs(reason="ConfigurationNotFound")
     for kind in ("Validating", "Mutating"):

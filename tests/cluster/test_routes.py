@@ -93,9 +93,4 @@ def test_an_apply_check_that_waits_for_its_own_pod_says_so(api, start, pod, own,
     sample = objects.instance(definition)
     eventually(lambda: api.dry_run(sample).status == 500)
     checks = [{"apply": {"object": sample}}]
-    line = start(checks, pod=pod).says("WaitsForItself")
-    assert "can only pass once this pod is Ready" in line["cause"]
-    assert "publishNotReadyAddresses" in line["remedy"]
-
-    pod.grant(objects.rule(definition["spec"]["group"], "widgets", "create patch", "readygate-probe"))
-    assert "publishNotReadyAddresses" in start(checks, pod=pod).says("NoEndpoints")["remedy"]
+    assert "`earlyRoute`" in start(checks, pod=pod).says("NoEndpoints")["remedy"]

@@ -1,6 +1,7 @@
 """Conversion and admission webhooks: what is sent, and what is made of the answer."""
 
 import base64
+import threading
 
 import pytest
 
@@ -50,7 +51,7 @@ async def test_each_way_of_misbehaving_has_its_reason(checking, declare, webhook
     }.items():
         webhook.fault = fault
         await check.becomes(reason)
-    assert {path for path, _, _ in webhook.calls} == {"/review"}
+    assert {path for path, _, _ in webhook.calls} == {"/review", "/elsewhere"}
 
 
 async def test_certificates_are_reloaded_and_judged_as_the_api_server_would(checking, declare, webhook):
@@ -135,7 +136,6 @@ async def test_many_webhooks_of_both_kinds_behind_one_endpoint(checking, create,
         hook(first.by_url("/delete"), definition, operations=["DELETE"]),
         hook(first.by_url("/scale"), definition, rules=[scale], **never),
         hook(first.by_url("/anything"), definition, rules=[anything], **never),
-        hook(first.by_url("/no-rules"), definition, rules=[]),
         *(hook(first.by_url(f"/{n}"), objects.crd()) for n in range(20)),
     ]
     create(configuration(hook(second.by_url(), definition, name="late.example.com"), name=name, kind="Mutating"))
@@ -205,3 +205,24 @@ async def test_the_path_and_host_are_the_api_servers(checking, create, definitio
     await checking({"admission": {"name": name, "port": webhook.port}}).becomes("Ready")
     path, headers, _ = webhook.calls[0]
     assert (path, headers["Host"]) == ("/validate", "hooks.ops.svc:443")
+
+
+async def test_both_configurations_can_be_required(checking, create, definition, name, webhook):
+    create(configuration(hook(webhook.start().by_url(), definition), name=name))
+    check = checking({"admission": {"name": name, "require": ["validating", "mutating"]}})
+    assert "no mutating webhook configuration" in (await check.becomes("ConfigurationNotFound")).cause
+    create(configuration(hook(webhook.by_url(), definition), name=name, kind="Mutating"))
+    await check.becomes("Ready")
+
+
+async def test_the_webhooks_of_a_configuration_are_called_together(checking, create, definition, webhook):
+    together = threading.Barrier(8)
+    webhook.start().allows = lambda request: together.wait(8) is not None
+    hooks = [hook(webhook.by_url(f"/{number}"), definition) for number in range(8)]
+    await checking({"admission": name_of(create(configuration(*hooks)))}).becomes("Ready")
+
+
+async def test_a_webhook_gets_its_own_timeout_and_not_the_default_of_a_check(checking, create, definition, webhook):
+    webhook.start().pause = 5.5
+    check = checking({"admission": name_of(create(configuration(hook(webhook.by_url(), definition))))})
+    assert await check.engine.ask(30)

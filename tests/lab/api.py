@@ -21,7 +21,7 @@ class Api:
     def __init__(self, url, token=None, tls=None):
         self.url = url
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._pool = urllib3.PoolManager(maxsize=4, retries=False, timeout=60, **({"ssl_context": tls} if tls else {}))
+        self._pool = urllib3.PoolManager(maxsize=16, retries=False, timeout=60, **({"ssl_context": tls} if tls else {}))
         self._resources = {}
 
     def request(self, method, path, body=None, content_type="json", accept="application/json", **options):

@@ -70,7 +70,19 @@ class ControlPlane:
         self.certificate.write(self.folder, "server")
         self.ca.write(self.folder, "ca")
         (self.folder / "tokens.csv").write_text(f"{self.token},admin,admin,system:masters\n")
+        self._write_admission_configuration()
         (self.folder / "audit.json").write_text(json.dumps(AUDIT_POLICY))
+
+    def _write_admission_configuration(self):
+        """Gives the API server a client certificate for the webhooks that ask for one."""
+        certificate, key = self.ca.issue("apiserver").write(self.folder, "webhook-client")
+        users = [{"name": "*", "user": {"client-certificate": certificate, "client-key": key}}]
+        (self.folder / "webhooks.json").write_text(json.dumps({"apiVersion": "v1", "kind": "Config", "users": users}))
+        version = {"apiVersion": "apiserver.config.k8s.io/v1"}
+        settings = version | {"kind": "WebhookAdmissionConfiguration", "kubeConfigFile": f"{self.folder}/webhooks.json"}
+        plugins = [{"name": "ValidatingAdmissionWebhook", "configuration": settings}]
+        admission = version | {"kind": "AdmissionConfiguration", "plugins": plugins}
+        (self.folder / "admission.json").write_text(json.dumps(admission))
 
     def start_server(self, host="127.0.0.1", etcd_port=None):
         folder = self.folder
@@ -94,6 +106,7 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             f"--audit-policy-file={folder}/audit.json",
             f"--audit-log-path={folder}/audit.log",
+            f"--admission-control-config-file={folder}/admission.json",
             "--allow-privileged",
         )
         api = self.client(f"https://{host}:{self.port}")

@@ -4,6 +4,7 @@ import os
 import subprocess
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 from tests.lab import objects, tools
 from tests.lab.api import Api
@@ -23,6 +24,7 @@ class Node:
         if not os.environ.get("E2E_CONTEXT") or not os.environ.get("E2E_IMAGE"):
             raise tools.Unavailable("run this through `make e2e` or `make bench`, which choose the cluster")
         self.context, self.image = os.environ["E2E_CONTEXT"], os.environ["E2E_IMAGE"]
+        self.is_lab = "LAB_DIR" in os.environ
         self._kubectl = [tools.kubernetes("kubectl"), f"--context={self.context}"]
 
     def __enter__(self):
@@ -55,6 +57,19 @@ class Node:
 
     def pods(self, namespace):
         return self.api.get(f"/api/v1/namespaces/{namespace}/pods")["items"]
+
+    def restart(self, program, **variables):
+        subprocess.run(
+            [Path(__file__).with_name("cluster"), "restart", program], env=os.environ | variables, check=True
+        )
+
+    @contextmanager
+    def proxy_syncing_every(self, period):
+        self.restart("kube-proxy", LAB_PROXY_SYNC=period)
+        try:
+            yield
+        finally:
+            self.restart("kube-proxy")
 
     @contextmanager
     def churning(self):

@@ -26,7 +26,7 @@ class Pod:
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         }
-        containers = [{"name": "main", "image": "example", "securityContext": security}]
+        containers = [{"name": name, "image": "example", "securityContext": security} for name in ("main", "readygate")]
         spec = {"serviceAccountName": self.account, "containers": containers}
         self.manifest = manifest("v1", "Pod", self.name, self.namespace, {"app": "operator"}, spec=spec)
         self.uid = api.apply(self.manifest)["metadata"]["uid"]
@@ -34,6 +34,17 @@ class Pod:
         path = f"/api/v1/namespaces/{self.namespace}/serviceaccounts/{self.account}/token"
         self.token = api.call("POST", path, request)["status"]["token"]
         self.env = self.plane.write_account(self.folder, self.token, self.namespace)
+
+    def sibling(self):
+        """Another pod of the same workload."""
+        return Pod(self.plane, self.folder.with_name(unique()), self.namespace, self.account)
+
+    def set_status(self, *, operator, gate=False):
+        """Says, as the kubelet would, which of the two containers are ready."""
+        common = {"image": "example", "imageID": "", "restartCount": 0}
+        containers = [common | {"name": "main", "ready": operator}, common | {"name": "readygate", "ready": gate}]
+        conditions = [{"type": "Ready", "status": str(operator and gate)}]
+        self.plane.api.set_status(self.manifest, podIP="127.0.0.1", conditions=conditions, containerStatuses=containers)
 
     def grant(self, *rules):
         """Replaces what the account may do, and returns once the API server has taken that in."""

@@ -12,11 +12,14 @@ from pathlib import Path
 
 import yaml
 
+from tests.lab import objects
 from tests.lab.local import eventually, free_port, is_listening, is_running, kill, spawn
 
 ROOT = Path(__file__).parents[2]
 # Other projects' manifests, which are used where they are at hand but are not part of this one.
 REAL_OPERATORS = Path(os.environ.get("REAL_OPERATORS", ROOT.parent / "shared/operators"))
+CASES = ROOT / "tests/fixtures/cases"
+QUIET = ("Ready", "WaitingForOtherChecks")  # Reasons that say nothing about a problem.
 READYGATE = str(Path(sys.executable).with_name("readygate"))
 # Only root could put files where the kubelet does. The account's folder also stands in for the pod's /dev/shm.
 AS_POD = (
@@ -43,8 +46,15 @@ def run(*arguments, pod=None, stdin="", **variables):
 
 
 def write_checks(path, checks):
-    Path(path).write_text(checks if isinstance(checks, str) else yaml.safe_dump({"checks": list(checks)}))
+    """Takes the file's text, the whole configuration, or only the list of checks."""
+    whole = checks if isinstance(checks, str | dict) else {"checks": list(checks)}
+    Path(path).write_text(whole if isinstance(whole, str) else yaml.safe_dump(whole))
     return str(path)
+
+
+def injected_config(text):
+    """The text of the first configuration in the output of `inject`."""
+    return next(item["data"]["config.yaml"] for item in objects.parse(text) if "config.yaml" in item.get("data", {}))
 
 
 class Sidecar:
@@ -86,6 +96,9 @@ class Sidecar:
     def hold(self, wait=30):
         return self._threads.submit(self.status, wait)
 
+    def in_thread(self, path):
+        return self._threads.submit(self.get, path)
+
     def opens(self, within=20):
         assert self.status(within) == 200, self.text
 
@@ -111,7 +124,7 @@ class Sidecar:
         """Waits until this is the latest reason, and makes sure that the gate is closed."""
 
         def latest():
-            changes = [line for line in self.log() if "check" in line and line["reason"] != "Ready"]
+            changes = [line for line in self.log() if "check" in line and line["reason"] not in QUIET]
             return changes and changes[-1]["reason"] == reason and changes[-1]
 
         try:

@@ -1,5 +1,6 @@
 """A webhook server over real TLS, that can be told to misbehave."""
 
+import base64
 import contextlib
 import json
 import socket
@@ -19,6 +20,8 @@ class Webhook:
         self.names = names or ("127.0.0.1",)
         self.serve(self.ca.issue(*self.names))
         self.fault = None
+        self.fault_for = lambda request: self.fault
+        self.pause, self.moved, self.patch = 0, None, None
         self.allows = lambda request: True
         self.calls = []  # (path, headers, review)
         self._server = None
@@ -74,7 +77,11 @@ class _Handler(BaseHTTPRequestHandler):
         webhook = self.server.webhook
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         webhook.calls.append((self.path, dict(self.headers), review))
-        request, fault = review["request"], webhook.fault
+        request, fault = review["request"], webhook.fault_for(review["request"])
+        if self.path.partition("?")[0] == webhook.moved:
+            self._start(307)
+            return
+        self.server.stopped.wait(webhook.pause)
         response = {"uid": {"wrong uid": "another", "no uid": ""}.get(fault, request["uid"])}
         if review["kind"] == "ConversionReview":
             converted = [item | {"apiVersion": request["desiredAPIVersion"]} for item in request["objects"]]
@@ -82,6 +89,13 @@ class _Handler(BaseHTTPRequestHandler):
             response |= {"result": result, "convertedObjects": converted}
         else:
             response |= {"allowed": webhook.allows(request), "status": {"message": "too big"}}
+            if fault == "denial with 500":
+                response |= {"allowed": False, "status": {"code": 500, "message": "the cache is not started"}}
+            if webhook.patch:
+                response |= {
+                    "patchType": "JSONPatch",
+                    "patch": base64.b64encode(json.dumps(webhook.patch).encode()).decode(),
+                }
         answer = {"apiVersion": review["apiVersion"], "kind": review["kind"], "response": response}
         if fault == "hang":
             self.server.stopped.wait(30)
@@ -92,8 +106,10 @@ class _Handler(BaseHTTPRequestHandler):
             while True:
                 self.wfile.write(b" " * 65536)
         else:
-            self._start({"redirect": 307, "error": 500}.get(fault, 200))
-            self.wfile.write(b"<html>hello</html>" if fault == "html" else json.dumps(answer).encode())
+            self._start({"redirect": 307, "error": 500, "not found": 404}.get(fault, 200))
+            self.wfile.write(
+                b"<html>hello</html>" if fault in ("html", "error", "not found") else json.dumps(answer).encode()
+            )
 
     def _start(self, status):
         self.send_response(status)

@@ -54,8 +54,8 @@ def refusal(text):
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(saved):
-    entries = loading.parse(saved, "c.yaml")
-    assert entries == loading.parse(CLEAN, "c.yaml")
+    entries = loading.parse(saved, "c.yaml").checks
+    assert entries == loading.parse(CLEAN, "c.yaml").checks
     assert [entry.name for entry in entries] == ["crd/widgets.example.com", "7", "tcp/127.0.0.1:80"]
     assert entries[1].check.command == ("sleep", "1.10", "no")
 
@@ -74,6 +74,10 @@ def test_crd_names_as_people_and_kubectl_write_them():
         ("checks:\n", "c.yaml:1:8: checks: it is empty; give it a value"),
         ("check: []", "c.yaml:1:1: unknown key 'check'; did you mean 'checks'?"),
         ("{}", "c.yaml:1:1: the key 'checks' is missing; add it"),
+        (
+            "earlyRoute: ops/hooks\nchecks: []",
+            "c.yaml:1:1: earlyRoute: 'ops/hooks' cannot be the name of a Service in this pod's namespace",
+        ),
         ("- crd: a.b.c", "c.yaml:1:1: the file must start with `checks:`, and list the checks under it"),
         ("checks: []\nchecks: []", "c.yaml:2:1: the key 'checks' is there twice; remove one"),
         ("checks: []\n---\nchecks: []", "c.yaml:3:1: a second document; put all checks in one `checks:` list"),
@@ -180,7 +184,11 @@ def test_durations(text, seconds):
 
 def test_default_names_hold_no_secret():
     checks = "checks:\n- http: https://u:hunter2@x/ready?token=hunter2\n- exec: [psql, hunter2]\n- any: [{dns: x}]"
-    assert [entry.name for entry in loading.parse(checks, "c")] == ["http/https://x/ready", "exec/psql", "any/dns/x"]
+    assert [entry.name for entry in loading.parse(checks, "c").checks] == [
+        "http/https://x/ready",
+        "exec/psql",
+        "any/dns/x",
+    ]
 
 
 def test_validate_lists_the_environments_checks_before_the_files(tmp_path):

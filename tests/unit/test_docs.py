@@ -28,7 +28,9 @@ def validator():
 
 
 def test_the_examples_cover_every_kind_and_fit_the_schema(validator):
-    assert {entry.kind for example in EXAMPLES for entry in loading.parse(example, "docs")} == set(kinds.BUILT_IN)
+    assert {entry.kind for example in EXAMPLES for entry in loading.parse(example, "docs").checks} == set(
+        kinds.BUILT_IN
+    )
     for example in EXAMPLES:
         validator.validate(yaml.safe_load(example))
 

@@ -14,6 +14,7 @@ from sidecar.checks.any import AnyCheck
 from sidecar.engine.engine import Engine
 from sidecar.engine.gate import FRESH_FOR, Gate, GateState
 from sidecar.plugin.reads import Reads
+from sidecar.plugin.shared import Shared
 from tests.lab.clock import ManualClock
 
 NO, ERROR, API_DOWN = NotReady("No", ""), Broken("Error", ""), Unknown("ApiUnreachable", "")
@@ -41,7 +42,7 @@ class Script:
 class Bench:
     def __init__(self, **options):
         self.clock, self.tasks, self.verdicts = ManualClock(), Tasks(), []
-        self.engine = Engine(self.clock, self.tasks, partial(Reads, None), **options)
+        self.engine = Engine(self.clock, self.tasks, partial(Reads, None), Shared(), **options)
         self.engine.observers.append(self)
         self._names = map(str, itertools.count())
 
@@ -238,3 +239,39 @@ def test_the_gate_opens_only_on_fresh_ready_results_and_never_stays_closed_on_th
         assert gate.is_open or gate.to_confirm or states != {State.READY}
         assert not gate.is_open_for(now) or all(began >= now - FRESH_FOR for _, began in latest.values())
     assert openings > 10
+
+
+class LastStep(Check, frozen=True):
+    script: Any
+
+    async def probe(self, context):
+        context.require_other_checks()
+        await Scripted(self.script).probe(context)
+
+
+class Weak(Check, frozen=True):
+    script: Any
+
+    async def probe(self, context):
+        if self.script.error:
+            context.delay(self.script.error, 10)
+
+
+async def test_last_steps_wait_for_the_other_checks_but_not_for_each_other(bench):
+    other, first, second = bench.script(NO), bench.script(NO), bench.script()
+    steps = [ConfiguredCheck("last", LastStep(script), name=f"last {n}") for n, script in enumerate([first, second])]
+    await bench.run(*steps, other, seconds=30)
+    assert (first.began, second.began, list(bench.engine.gate.waiting())) == ([], [], [other.check.name])
+    other.error = None
+    await bench.clock.advance(0.2)
+    assert (len(first.began) > 1, len(second.began), bench.verdicts) == (True, 1, [])
+    first.error = None
+    assert await bench.ask(1) == (True, 0)
+
+
+async def test_weak_evidence_delays_the_gate_and_then_is_a_warning(bench):
+    script = bench.script(NotReady("Weak", "it may be nothing"))
+    await bench.run(ConfiguredCheck("weak", Weak(script), name="weak"))
+    assert await bench.ask(9) == (False, 9)
+    assert (await bench.ask(9))[0]
+    assert (bench.engine.gate.results["weak"].is_warning, round(bench.clock.now())) == (True, 10)

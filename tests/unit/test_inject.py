@@ -6,9 +6,10 @@ import pytest
 import yaml
 
 from tests.lab import objects
-from tests.lab.sidecar import ROOT, run, write_checks
+from tests.lab.sidecar import ROOT, injected_config, run, write_checks
 
 FIXTURE = (ROOT / "tests/fixtures/operator.yaml").read_text()
+DERIVED = {"fingerprint": "2-fields-dca4a3d3", "dryRun": True}
 SAMPLE = {"apiVersion": "fixture.test/v2", "kind": "Gizmo", "metadata": {"name": "x"}, "match": "1e3"}
 
 
@@ -20,7 +21,9 @@ class Output:
         self.workload = next(item for item in self.objects if "readygate/checksum" in str(item.get("spec")))
         self.pod = self.workload["spec"]["template"]["spec"]
         self.sidecar = self.pod["containers"][-1]
-        self.checks = yaml.safe_load(self.one("ConfigMap")["data"]["config.yaml"])["checks"]
+        config = yaml.safe_load(injected_config(self.text))
+        self.checks, self.early_route = config["checks"], config.get("earlyRoute", [])
+        self.min_ready = self.workload["spec"].get("minReadySeconds")
 
     def one(self, kind):
         [found] = [item for item in self.objects if item["kind"] == kind]
@@ -28,7 +31,7 @@ class Output:
 
     def rules(self, kind):
         rules = self.one(kind)["rules"]
-        return {(*r["resources"], " ".join(r["verbs"]), *r.get("resourceNames", ())) for r in rules}
+        return {(plural, " ".join(r["verbs"]), *r.get("resourceNames", ())) for r in rules for plural in r["resources"]}
 
 
 def attempt(source, *arguments):
@@ -62,7 +65,8 @@ def sample(tmp_path):
 
 def test_it_only_adds_lines():
     output = gate(FIXTURE)
-    changes = difflib.SequenceMatcher(None, FIXTURE.splitlines(), output.text.splitlines(), False).get_opcodes()
+    before = FIXTURE.replace("GracePeriodSeconds: 1e3", "GracePeriodSeconds: 1005").splitlines()
+    changes = difflib.SequenceMatcher(None, before, output.text.splitlines(), False).get_opcodes()
     assert {change[0] for change in changes} == {"equal", "insert"}
     assert gate(output.text).text == output.text
 
@@ -70,17 +74,29 @@ def test_it_only_adds_lines():
 def test_what_it_adds():
     output = gate(FIXTURE)
     assert output.checks == [
-        {"crd": {"name": "gizmos.fixture.test", "versions": ["v1", "v2"], "port": 9443}},
+        {"crd": {"name": "gizmos.fixture.test", "versions": ["v1", "v2"], "port": 9443} | DERIVED},
         {"admission": {"name": "gizmo", "port": 9443}},
     ]
     proxy, controller, sidecar = output.pod["containers"]
     assert "startupProbe" not in proxy
-    assert controller["startupProbe"]["httpGet"] == {"path": "/ready?wait=9", "port": 8712}
+    endless = {"periodSeconds": 1, "failureThreshold": 1000000}
+    gate_request, recheck = (
+        {"path": "/ready?wait=9&once=true", "port": 8712},
+        {"path": "/recheck?wait=30", "port": 8712},
+    )
+    assert sidecar["startupProbe"] == {"httpGet": gate_request, "timeoutSeconds": 10} | endless
+    assert controller["startupProbe"] == {"httpGet": recheck, "timeoutSeconds": 35} | endless
+    assert controller["lifecycle"] == {"preStop": {"sleep": {"seconds": 5}}}
     assert sidecar["env"] == [{"name": "READYGATE_LISTEN", "value": ":8712"}]
     assert "cpu" not in sidecar["resources"]["limits"]
-    assert output.workload["spec"]["minReadySeconds"] == 2
+    assert (output.early_route, output.min_ready) == (["gizmo-webhook"], None)
     assert "publishNotReadyAddresses" not in output.one("Service")["spec"]
-    assert output.rules("Role") == {("events", "create")}
+    assert output.rules("Role") == {
+        ("events", "create"),
+        ("services", "patch", "gizmo-webhook"),
+        ("pods", "list watch"),
+        ("gizmos", "create patch", "readygate-probe"),
+    }
     assert output.rules("ClusterRole") == {
         ("customresourcedefinitions", "get list watch", "gizmos.fixture.test"),
         ("validatingwebhookconfigurations", "get list watch", "gizmo"),
@@ -153,12 +169,15 @@ def test_rbac_follows_from_the_checks(tmp_path):
     ]
     output = gate(FIXTURE, "--config", write_checks(tmp_path / "c.yaml", checks), "--crd", "own.b.c")
     assert ("nodes", "list watch", "n") in output.rules("ClusterRole")
+    assert ("own", "create patch", "readygate-probe") in output.rules("ClusterRole")
     assert output.rules("Role") == {
         ("gizmos", "list watch", "a"),
         ("pods", "list watch"),
         ("certificates", "list watch", "c"),
         ("configmaps", "create patch", "readygate-probe"),
         ("events", "create"),
+        ("services", "patch", "gizmo-webhook"),
+        ("gizmos", "create patch", "readygate-probe"),
         # For the conversion webhook that own.b.c may turn out to have.
         ("services", "get list watch", "gizmo-webhook"),
         ("endpointslices", "list watch"),
@@ -166,25 +185,38 @@ def test_rbac_follows_from_the_checks(tmp_path):
     }
 
 
-def test_the_early_route_is_chosen_where_pods_never_overlap(sample):
-    recreated = with_spec("strategy: {type: Recreate}")
-    unproven, proven = gate(recreated), gate(recreated, "--sample", sample)
-    assert unproven.one("Service")["spec"]["publishNotReadyAddresses"] is True
-    assert unproven.workload["spec"]["minReadySeconds"] == 2
-    assert "minReadySeconds" not in proven.workload["spec"]
-    assert proven.checks[-1] == {"apply": {"object": SAMPLE}, "name": "apply/gizmo"}
-    assert gate(with_spec("minReadySeconds: 9")).workload["spec"]["minReadySeconds"] == 9
+def test_the_early_route_and_the_dry_run_can_be_declined():
+    for flag in ("--no-early-route", "--no-dry-run-checks"):
+        output = gate(FIXTURE, flag)
+        assert (output.early_route, output.min_ready) == ([], 5)
+        assert {("services", "patch", "gizmo-webhook"), ("pods", "list watch")}.isdisjoint(output.rules("Role"))
+        assert gate(output.text).text == output.text
+    assert output.rules("Role") == {("events", "create")}
+    assert gate(output.text, "--dry-run-checks").early_route == ["gizmo-webhook"]
+    assert gate(with_spec("minReadySeconds: 9"), "--no-early-route").min_ready == 9
 
 
-def test_a_sample_that_could_never_pass_is_refused(sample):
-    assert "apply/gizmo would wait for ever" in refusal(FIXTURE, "--sample", sample)
-    output = gate(FIXTURE, "--sample", sample, "--early-route")
-    assert "a few calls may reach a pod that does not listen yet" in output.notes
+def test_a_sample_needs_the_early_route(sample):
+    assert "apply/gizmo would wait for ever" in refusal(FIXTURE, "--sample", sample, "--no-early-route")
+    output = gate(FIXTURE, "--sample", sample, "--no-dry-run-checks")
+    assert (output.checks[-1], output.early_route) == (
+        {"apply": {"object": SAMPLE}, "name": "apply/gizmo"},
+        ["gizmo-webhook"],
+    )
     assert gate(output.text).text == output.text
 
 
-def test_an_operator_with_no_webhook_gets_no_delay():
-    assert "minReadySeconds" not in gate(plain()).workload["spec"]
+def test_an_operator_with_no_webhook_is_left_as_it_is():
+    output = gate(plain())
+    assert (output.min_ready, output.early_route) == (None, [])
+    assert output.pod["containers"][0] == {"name": "main", "image": "example"}
+
+
+def test_there_is_no_sleep_where_pods_never_overlap_or_the_operator_has_a_hook():
+    hook = "          lifecycle: {preStop: {exec: {command: [x]}}}\n"
+    for text in (with_spec("strategy: {type: Recreate}"), FIXTURE.replace("          stdin: on\n", hook)):
+        output = gate(text)
+        assert ("sleep" not in output.text, output.pod["terminationGracePeriodSeconds"]) == (True, 1000)
 
 
 def test_one_replica_with_max_unavailable_1_is_pointed_out():
@@ -279,7 +311,11 @@ def test_what_release_0_1_0_stored_still_opens_whole():
     before = Output(subprocess.CompletedProcess([], 0, (stored / "injected.yaml").read_text(), ""))
     after = gate(before.text)
     assert len(after.checks) == 11
+    before.checks[0]["crd"] |= DERIVED
+    before.checks[2]["crd"] |= {"dryRun": True}
     assert (after.checks, len(after.objects)) == (before.checks, len(before.objects))
+    paths = [container["startupProbe"]["httpGet"]["path"] for container in after.pod["containers"][1:]]
+    assert (paths, "# The one that matters" in after.text) == (["/recheck?wait=30", "/ready?wait=9&once=true"], True)
     assert [container["image"] for container in after.pod["containers"]] == ["proxy", "gizmo", "readygate:1"]
 
 
@@ -292,7 +328,6 @@ def serving(name, definition, **hook_fields):
 def test_an_empty_webhook_configuration_is_waited_for():
     output = gate([*plain(), objects.configuration(name="later")])
     assert {"admission": {"name": "later"}} in output.checks
-    assert output.workload["spec"]["minReadySeconds"] == 2
 
 
 def test_a_post_install_hook_is_not_waited_for():
@@ -314,46 +349,73 @@ def test_two_gated_workloads_do_not_wait_for_each_other():
     assert attempt(both, "--deployment=a").stdout == attempt(both, "--deployment=b").stdout == both
 
 
-def test_the_delay_is_added_wherever_a_webhook_may_go_through_a_service():
-    definition = objects.crd()
-    _, service, configuration = hooks = serving("hooks", definition)
-    service["spec"]["selector"]["app"] = "op"
-    for source, words in [
-        ([*plain(), *serving("hooks", definition)], "minReadySeconds"),
-        ([*plain(), configuration], "Service ops/hooks, which is not in the input"),
-        ([*plain(), hooks[1]], "if Service hooks serves a webhook"),
-    ]:
-        output = gate(source, "--deployment=op")
-        assert (output.workload["spec"]["minReadySeconds"], words in output.notes) == (2, True)
-
-
-def test_a_webhook_that_may_skip_the_sample_proves_no_route(tmp_path):
-    definition = objects.crd()
-    (tmp_path / "s.json").write_text(json.dumps(objects.instance(definition)))
-    source = [definition, *serving("op", definition, objectSelector={"matchLabels": {"a": "b"}})]
-    assert gate(source, "--early-route", "--sample", tmp_path / "s.json").workload["spec"]["minReadySeconds"] == 2
+ELSEWHERE = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["ops"]}
 
 
 @pytest.mark.parametrize(
-    "checks",
+    ("hook_fields", "is_proved"),
     [
-        [{"resource": "deploy/gizmo"}],
-        [{"any": [{"apply": {"object": SAMPLE}}]}],
-        [{"crd": "owns.b.c"}, {"admission": "own"}, {"apply": {"object": objects.manifest("b.c/v1", "Own")}}],
+        ({}, True),
+        ({"rules": []}, True),
+        ({"namespaceSelector": {"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]}}, True),
+        ({"namespaceSelector": {"matchExpressions": [ELSEWHERE]}}, False),
+        ({"objectSelector": {"matchLabels": {"a": "b"}}}, False),
+        ({"matchConditions": [{"name": "a", "expression": "true"}]}, False),
+        ({"failurePolicy": "Ignore"}, False),
+        ({"operations": ["DELETE"]}, False),
+        ({"rules": objects.hook({}, objects.crd())["rules"]}, False),
     ],
 )
-def test_other_checks_that_would_wait_for_this_pod_are_refused(tmp_path, checks):
-    assert "would wait for ever" in refusal(FIXTURE, "--config", write_checks(tmp_path / "c.yaml", checks))
+def test_the_route_is_proved_only_if_a_dry_run_would_pass_through_it(hook_fields, is_proved):
+    definition = objects.crd()
+    output = gate([definition, *serving("op", definition, **hook_fields)])
+    assert (output.early_route, output.min_ready) == ((["op"], None) if is_proved else ([], 5))
+
+
+def test_webhooks_that_the_input_shows_only_in_part():
+    _, service, configuration = serving("hooks", objects.crd())
+    service["spec"]["selector"]["app"] = "op"
+    output = gate([*plain(), configuration])
+    assert (output.min_ready, "Service ops/hooks, which is not in the input" in output.notes) == (5, True)
+    output = gate([*plain(), service])
+    assert (output.early_route, "if Service hooks serves a webhook" in output.notes) == (["hooks"], True)
+
+
+def test_two_configurations_with_one_name_are_both_required():
+    definition = objects.crd()
+    source = serving("op", definition)
+    output = gate([*source, source[-1] | {"kind": "MutatingWebhookConfiguration"}])
+    assert output.checks == [{"admission": {"name": "op", "port": 9443, "require": ["validating", "mutating"]}}]
+
+
+def test_an_api_service_becomes_a_check():
+    spec = {"group": "metrics.test", "version": "v1", "service": {"name": "op", "namespace": "ops"}}
+    source = [
+        *plain(),
+        objects.service("op", "ops"),
+        objects.manifest("apiregistration.k8s.io/v1", "APIService", spec=spec),
+    ]
+    output = gate(source)
+    assert (output.checks[-1], output.early_route) == (
+        {"api": {"resource": "metrics.test/v1", "service": "op"}},
+        ["op"],
+    )
+    assert "left out APIService" in gate(source, "--no-early-route").notes
+
+
+def test_a_check_on_the_gated_workload_is_refused(tmp_path):
+    config = write_checks(tmp_path / "c.yaml", [{"resource": "deploy/gizmo"}])
+    assert "would wait for ever" in refusal(FIXTURE, "--config", config)
 
 
 def test_a_later_run_follows_a_rename_and_restores_the_probe():
     items = gate(plain(), "--crd=a.b.c").objects
     items[-1]["metadata"]["name"] = "renamed"
-    del items[-1]["spec"]["template"]["spec"]["containers"][0]["startupProbe"]
+    del items[-1]["spec"]["template"]["spec"]["containers"][1]["startupProbe"]
     output = gate(items)
     assert output.pod["volumes"][0]["configMap"]["name"] == output.one("ConfigMap")["metadata"]["name"]
     assert (len(output.checks), len(output.objects)) == (2, len(items))
-    assert "startupProbe" in output.pod["containers"][0]
+    assert "startupProbe" in output.sidecar
 
 
 def test_a_check_added_by_hand_does_not_freeze_the_derived_ones():

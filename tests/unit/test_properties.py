@@ -10,7 +10,8 @@ import yaml
 from sidecar import Broken, NotReady, Unknown, UsageError
 from sidecar.base import manifests, yamltree
 from sidecar.config import loading
-from sidecar.inject import Options, inject
+from sidecar.inject import inject
+from sidecar.inject.options import Options
 from sidecar.inject.rewrite import block_text
 from sidecar.kube.store import Shape, Store
 from sidecar.plugin.results import result_of
@@ -161,7 +162,9 @@ def test_a_mangled_configuration_is_read_or_refused_and_never_crashes(seed):
             refused += 1
             assert str(error).startswith("c.yaml")
         else:
-            assert loading.parse(block_text({"checks": [entry.to_config() for entry in entries]}), "c") == entries
+            assert (
+                loading.parse(block_text({"checks": [entry.to_config() for entry in entries.checks]}), "c") == entries
+            )
     assert 0 < refused < 100
 
 

@@ -165,3 +165,33 @@ def test_the_supervisor_imports_only_a_little_of_the_standard_library(start):
     assert "import 'sidecar.serve.supervisor'" in before_fork
     for module in ("asyncio", "argparse", "typing", "pathlib", "ssl", "msgspec", "structlog", "yaml"):
         assert f"import '{module}'" not in before_fork
+
+
+def test_once_stays_200_after_the_gate_has_opened_and_never_wakes_a_worker(start, tmp_path):
+    flag = tmp_path / "flag"
+    sidecar = start([{"name": "flag", "file": str(flag)}], READYGATE_REST_AFTER="0s")
+    assert sidecar.get("/ready?wait=0&once=true") == (503, "[pending] flag\n")
+    flag.touch()
+    assert sidecar.get("/ready?wait=9&once=true")[0] == 200
+    sidecar.rests()
+    flag.unlink()
+    opened = (200, "[ok] the gate has opened in this pod\n")
+    assert (sidecar.get("/ready?wait=9&once=true"), sidecar.worker()) == (opened, None)
+    assert sidecar.status() == 503
+    assert sidecar.get("/ready?once=true") == opened
+    assert sidecar.get("/ready?once=yes") == (400, "once must be true or false\n")
+
+
+def test_recheck_is_always_200_and_waits_only_after_the_gate_has_opened(start, tmp_path):
+    flag = tmp_path / "flag"
+    sidecar = start([{"name": "flag", "file": str(flag)}])
+    assert sidecar.get("/recheck?wait=60")[0] == 200
+    flag.touch()
+    sidecar.opens()
+    flag.unlink()
+    sidecar.closes()
+    assert sidecar.get("/recheck?wait=0.2") == sidecar.get("/recheck?wait=soon") == (200, "[pending] flag\n")
+    held = sidecar.in_thread("/recheck?wait=60")
+    consistently(lambda: not held.done(), 0.5)
+    flag.touch()
+    assert held.result() == (200, "[ready] flag\n")

@@ -1,6 +1,7 @@
 # Set these under `readygate:` in your chart's values.
 image: "" # Required: the image that you built.
 port: 8711
+earlyRoute: [] # The Services through which the pod serves webhooks. Use it with `dryRun: true` on `crd` checks.
 checks: [] # Required: as in the configuration file.
 # RBAC is made for `crd` and `admission` checks. Rules for other kinds, and for those inside `any`, go here.
 clusterRules: []

@@ -1,76 +1,95 @@
-"""A server-side dry run, and what the API server's refusals mean."""
+"""Sends one dry run, and relates its answer to the webhooks of this install."""
 
-import re
+from time import monotonic
 from typing import Any
 
-from sidecar import Broken, Context, NotReady, Permission, Request, Resource, Response
+from sidecar import Context, Permission, Request, Resource, Response, Route
+from sidecar.checks.dry_run.refusals import Meaning, Refusal, refusal_in
 from sidecar.checks.objects import WithMetadata
+from sidecar.checks.webhooks.known import KnownWebhooks
 
-
-class Denied(NotReady):
-    """An admission webhook or a policy has denied the object."""
-
-
-class WebhookNotReached(Broken):
-    """The API server got no answer from a webhook."""
-
-
-_DENIED = r"admission webhook .* denied the request|ValidatingAdmissionPolicy .* denied request"
-_CALL = r"(failed calling webhook|conversion webhook for .* failed)"
-# The status code does not tell these apart. The first that matches wins.
-_MEANINGS = (
-    (_DENIED, Denied("Denied", "")),
-    (
-        rf"{_CALL}.*(no endpoints available|(service|endpoints) .* not found)",
-        WebhookNotReached("NoEndpoints", "", "look at the webhook's pods"),
-    ),
-    (rf"{_CALL}.*connection refused", WebhookNotReached("ConnectionRefused", "", "look at the webhook's pods")),
-    (rf"{_CALL}.*(x509|root certificates)", Broken("UntrustedCertificate", "", "check the webhook's caBundle")),
-    (_CALL, WebhookNotReached("WebhookFailed", "", "look at the webhook's log")),
-    (r"failed to create typed patch object", Broken("Invalid", "", "make the object fit the schema")),
-    (r'^namespaces ".*" not found', NotReady("NamespaceNotFound", "", "create the namespace")),
-)
-_NOT_AUTHORIZED = r'forbidden: User ".*" cannot |is forbidden: $|^forbidden'  # Older servers give no cause.
+VERBS = ("create", "patch")
+# Seconds that the API server allows a write, including all of its webhooks.
+LONGEST_TIMEOUT = 34.0
+# Until a route is there, a call through it can hang, and that call never notices when the route arrives.
+# So such dry runs begin with this timeout. It grows with the wait, so that a slow webhook gets through too.
+SHORTEST_TIMEOUT, WAIT_PER_TIMEOUT = 0.5, 4
 
 
 def permission(resource: Resource, body: dict[str, Any]) -> Permission:
-    return resource.permission(["create", "patch"], body["metadata"]["name"], body["metadata"].get("namespace", ""))
+    return resource.permission(VERBS, body["metadata"]["name"], body["metadata"].get("namespace", ""))
 
 
-async def apply(context: Context, resource: Resource, body: dict[str, Any], server: str | None) -> NotReady | None:
-    """Why the object would be refused, or None if it would be accepted."""
-    needs = permission(resource, body)
-    # Not a POST, which the API server holds for two seconds after a CRD is Established.
-    request = Request(
-        resource.path(needs.namespace, needs.name),
-        {"dryRun": "All", "fieldManager": "readygate", "force": "true", "fieldValidation": "Strict"},
-        {"Content-Type": "application/apply-patch+yaml"},
-        method="PATCH",
-        body=body,
-        server=server,
-        needs=needs,
-        is_answer=lambda response: _refusal(response) is not None,
-    )
-    return await context.request(request, _outcome)
+class DryRun:
+    def __init__(self, context: Context, resource: Resource, body: dict[str, Any]) -> None:
+        self._context, self._resource, self._body = context, resource, body
+        self._known = KnownWebhooks(context)
+        self.own_webhooks = self._known.own_for(resource)
+
+    async def send(self, server: str | None, timeout: float = LONGEST_TIMEOUT) -> Refusal | None:
+        """Why the object would be refused, or None if it would be accepted."""
+        needs = permission(self._resource, self._body)
+        if any(self._context.routes.get(webhook.own_service) is Route.EARLY for webhook in self.own_webhooks):
+            began = await self._context.remember("first dry run", None, _now)
+            timeout = min(max(SHORTEST_TIMEOUT, (monotonic() - began) / WAIT_PER_TIMEOUT), timeout)
+        query = {"dryRun": "All", "fieldManager": "readygate", "force": "true", "fieldValidation": "Strict"}
+        # Not a POST, which the API server holds for two seconds after a CRD is Established.
+        request = Request(
+            self._resource.path(needs.namespace, needs.name),
+            query | {"timeout": f"{timeout:.3f}s"},
+            {"Content-Type": "application/apply-patch+yaml"},
+            method="PATCH",
+            body=self._body,
+            server=server,
+            needs=needs,
+            is_answer=lambda response: refusal_in(response) is not None,
+        )
+        self._context.allow_time(timeout)
+        refusal = await self._context.request(request, _outcome)
+        self._record_tested_routes(refusal)
+        return refusal
+
+    def unreachable_own_services(self, refusal: Refusal) -> set[str]:
+        """The Services of this pod that may be the cause of this refusal."""
+        if refusal.meaning is Meaning.TIMED_OUT:
+            return {webhook.own_service for webhook in self.own_webhooks}
+        if refusal.meaning not in (Meaning.WEBHOOK_UNREACHABLE, Meaning.ADMISSION_ERROR):
+            return set()
+        namespace, service = refusal.service
+        if service in self._context.routes and self._context.pod and namespace == self._context.pod.namespace:
+            return {service}
+        name = self._webhook_name(refusal)
+        return {webhook.own_service for webhook in self._known if webhook.name == name and webhook.own_service}
+
+    def is_about_this_install(self, refusal: Refusal) -> bool:
+        return refusal.is_conversion or any(webhook.name == refusal.webhook for webhook in self._known)
+
+    def _webhook_name(self, refusal: Refusal) -> str:
+        return self._resource.full_name if refusal.is_conversion else refusal.webhook
+
+    def has_delayed_already(self, refusal: Refusal) -> bool:
+        return any(webhook.name == self._webhook_name(refusal) and webhook.has_delayed for webhook in self._known)
+
+    def _record_tested_routes(self, refusal: Refusal | None) -> None:
+        for webhook in self.own_webhooks:
+            must_answer = not (webhook.admission and webhook.admission.fails_open)
+            if refusal and (name := self._webhook_name(refusal)):
+                was_called = name == webhook.name
+            elif refusal and refusal.meaning is not Meaning.TIMED_OUT:
+                # Only mutating webhooks run before the schema, the policies and the quotas are checked.
+                was_called = must_answer and webhook.is_mutating and refusal.meaning is not Meaning.NOT_SERVED
+            else:
+                was_called = must_answer
+            if was_called:
+                self._known.mark_tested(webhook.own_service)
 
 
-def _outcome(response: Response) -> NotReady | None:
+async def _now() -> float:
+    return monotonic()
+
+
+def _outcome(response: Response) -> Refusal | None:
     if response.status < 300:
         response.decode(WithMetadata)  # A 200 from something that is not an API server proves nothing.
         return None
-    return _refusal(response)
-
-
-def _refusal(response: Response) -> NotReady | None:
-    status, message = response.status, response.message
-    for pattern, meaning in _MEANINGS:
-        if re.search(pattern, message, re.DOTALL):
-            return type(meaning)(meaning.reason, message, meaning.remedy)
-    if status == 404:
-        return NotReady("KindNotServed", message, "install what provides it")
-    if status in (400, 413, 422):
-        own_name = "; if it must have its own name, use `keepName` or --keep-name" if "name" in message else ""
-        return NotReady("Invalid", message, f"make the object fit the schema{own_name}")
-    if status in (403, 405, 409) and not re.search(_NOT_AUTHORIZED, message):
-        return NotReady("Refused", message)
-    return None
+    return refusal_in(response)

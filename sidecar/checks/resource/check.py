@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
-from sidecar import Broken, Check, Context, Install, NotReady, Permission, Resource, is_dns_name
+from sidecar import Broken, Check, Context, Forbidden, Install, NotReady, Permission, Resource, Unknown, is_dns_name
 from sidecar.checks.resource import status
+from sidecar.checks.webhooks.known import KnownWebhooks
 
 # Characters of a cause that are kept for each object. A cause may quote a large field.
 MAX_CAUSE = 300
@@ -65,12 +66,16 @@ class ResourceCheck(Check, frozen=True):
     async def probe(self, context: Context) -> None:
         kind, _, name = self.ref.partition("/")
         resource = await context.discover(kind)
-        judge = partial(self._judge, resource)
-        if name:
-            one = await context.get(resource, name, namespace=self.namespace, keep=judge)
-            found = [one] if one else []
-        else:
-            found = await context.select(resource, self.selector, namespace=self.namespace, keep=judge)
+        try:
+            found = await self._read(context, resource, name)
+        except Unknown as error:
+            known = KnownWebhooks(context)
+            services = [w.own_service for w in known if w.name == resource.full_name and w.own_service]
+            if isinstance(error, Forbidden) or all(map(known.can_prove, services)):
+                raise
+            # Reading this kind needs the conversion webhook in this pod, which the API server cannot reach.
+            context.delay(error, 0)
+            return
         if not found:
             cause = f"{self.ref} does not exist" if name else f"no {resource.plural} match {self.selector}"
             raise NotReady("NotFound", cause, "if it should, check the name and `namespace`", poll=False)
@@ -78,6 +83,13 @@ class ResourceCheck(Check, frozen=True):
             assert verdict.problem
             reason, cause = verdict.problem
             raise (Broken if verdict.is_error else NotReady)(reason, f"{kind}/{verdict.name}: {cause}", poll=False)
+
+    async def _read(self, context: Context, resource: Resource, name: str) -> list[_Verdict]:
+        judge = partial(self._judge, resource)
+        if not name:
+            return await context.select(resource, self.selector, namespace=self.namespace, keep=judge)
+        found = await context.get(resource, name, namespace=self.namespace, keep=judge)
+        return [found] if found else []
 
     def _judge(self, resource: Resource, item: dict[str, Any]) -> _Verdict:
         name, secret = item["metadata"]["name"], (resource.group, resource.plural) == ("", "secrets")

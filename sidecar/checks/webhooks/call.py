@@ -1,15 +1,12 @@
 """Calls a webhook as the API server would. Nothing here ever holds the service account's token."""
 
+import asyncio
 import posixpath
 import ssl
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from functools import lru_cache
-from typing import Any, NamedTuple
-from uuid import uuid4
+from typing import Any
 
 import aiohttp
-import msgspec
 from yarl import URL
 
 from sidecar import (
@@ -24,145 +21,119 @@ from sidecar import (
     read_up_to,
     tls_context,
 )
-from sidecar.checks.objects import ClientConfig, Object
+from sidecar.checks.objects import ClientConfig
 from sidecar.checks.webhooks import route
+from sidecar.checks.webhooks.client_certificate import wants_client_certificate
+from sidecar.checks.webhooks.reviews import ReviewFailed, judge_answer
 from sidecar.checks.webhooks.same_subject import leaf_signed_by
 
 # Bytes of an answer. The reviews that readygate sends are tiny.
 MAX_ANSWER = 1 << 20
+MAX_REDIRECTS = 10  # As in Go.
 # How many TLS contexts and certificates are cached.
 CACHED = 32
-ADMISSION = ("admission.k8s.io", "AdmissionReview")
-CONVERSION = ("apiextensions.k8s.io", "ConversionReview")
 
+_HEADERS = {"User-Agent": USER_AGENT, "Accept": "application/json", "Accept-Encoding": "identity"}
 # By caBundle and address: the served certificates that the bundle signed, although OpenSSL could not tell.
 _signed_leaves: dict[tuple[bytes, Address], bytes] = {}
 
 
-class Review(NamedTuple):
-    of: tuple[str, str]  # ADMISSION or CONVERSION
-    versions: list[str]  # As the webhook declares them.
-    request: dict[str, Any]
+class PathNotFound(NotReady):
+    """The server answered 404."""
 
 
-class _Result(Object):
-    status: str | None = None
-    message: str | None = None
+class Call:
+    """One call to one webhook. It makes a new connection, so that it sees the certificate that is served now."""
 
+    def __init__(self, client: ClientConfig, review: dict[str, Any], timeout: float) -> None:
+        self.own_service = ""  # The Service through which this pod serves the webhook, once that is known.
+        self._client, self._review, self._timeout = client, review, timeout
+        service = client.service
+        url = (
+            URL(f"https://{service.name}.{service.namespace}.svc:{service.port}").with_path(service.path)
+            if service
+            else URL(client.url)
+        )
+        self._url = url.with_path(posixpath.normpath(url.path))  # The API server drops a trailing slash.
+        self._name = url.raw_host or ""
 
-class _Response(Object):
-    uid: str | None = None
-    result: _Result | None = None
-
-
-class _Answer(Object):
-    response: _Response
-    api_version: str | None = None
-    kind: str | None = None
-
-
-class Caller(NamedTuple):
-    context: Context
-    port: int | None
-    session: aiohttp.ClientSession
-
-    async def call(self, title: str, client: ClientConfig, review: Review) -> None:
+    async def run(self, context: Context, port: int | None) -> None:
         """Raises NotReady unless the webhook works."""
-        try:
-            await self._call(client, review)
-        except NotReady as refusal:
-            refusal.cause = f"{title}: {refusal.cause}"
-            raise
-
-    async def _call(self, client: ClientConfig, review: Review) -> None:
-        if service := client.service:
-            if not client.ca_bundle:  # No public CA signs a Service's name.
-                raise NotReady("NoCaBundle", "it has no caBundle yet", "look at whatever injects it", poll=False)
-            url = URL(f"https://{service.name}.{service.namespace}.svc:{service.port}").with_path(service.path)
-        else:
-            url = URL(client.url)
-        url = url.with_path(posixpath.normpath(url.path))  # The API server drops a trailing slash.
-        name, port = url.raw_host or "", url.port or 443
-        _trust(client.ca_bundle, name)  # A bad bundle shows even where there is nothing to dial.
-        addresses = await route.destinations(self.context, service, self.port) if service else [Address.of(name, port)]
+        addresses, service = [Address.of(self._name, self._url.port or 443)], self._client.service
+        if service and not self._client.ca_bundle:  # No public CA signs a Service's name.
+            raise NotReady("NoCaBundle", "it has no caBundle yet", "look at whatever injects it", poll=False)
+        _trust(self._client.ca_bundle)  # A bad bundle shows even where there is nothing to dial.
+        if service:
+            addresses, is_own = await route.destinations(context, service, port)
+            self.own_service = service.name if is_own else ""
         if addresses:
-            await one_of(self._ask_trusting(client.ca_bundle, url, address, review) for address in addresses)
+            context.allow_time(self._timeout)
+            try:
+                async with asyncio.timeout(self._timeout):
+                    await one_of(self._ask_with_bundle(address) for address in addresses)
+            except TimeoutError:
+                cause = f"{addresses[0]} did not answer within {self._timeout:g}s"
+                raise Broken("Timeout", cause, "the API server would give up too; look at the webhook's log") from None
 
-    async def _ask_trusting(self, bundle: bytes, url: URL, address: Address, review: Review) -> None:
-        name = url.raw_host or ""
+    async def _ask_with_bundle(self, address: Address) -> None:
+        bundle = self._client.ca_bundle
         try:
-            return await self._ask(url, address, _trust(_signed_leaves.get((bundle, address), bundle), name), review)
+            return await self._ask(address, _trust(_signed_leaves.get((bundle, address), bundle)))
         except UntrustedCertificate:
             if _signed_leaves.pop((bundle, address), None):  # The server has replaced that certificate.
-                return await self._ask_trusting(bundle, url, address, review)
-            if not (leaf := await leaf_signed_by(_trust(bundle, name), address, name)):
+                return await self._ask_with_bundle(address)
+            if not (leaf := await leaf_signed_by(_trust(bundle), address, self._name)):
                 raise
         if len(_signed_leaves) >= CACHED:
             _signed_leaves.clear()
         _signed_leaves[bundle, address] = leaf.encode()
-        return await self._ask(url, address, _trust(leaf.encode(), name), review)
+        return await self._ask(address, _trust(leaf.encode()))
 
-    async def _ask(self, url: URL, address: Address, trust: ssl.SSLContext, review: Review) -> None:
-        # The API server takes the first that it knows.
-        version = next((version for version in review.versions if version in ("v1", "v1beta1")), None)
-        if not version:
-            raise Broken("NoReviewVersion", "it declares neither v1 nor v1beta1 reviews", poll=False)
-        (group, kind), uid, peer = review.of, str(uuid4()), address
-        sent = {"apiVersion": f"{group}/{version}", "kind": kind, "request": {"uid": uid, **review.request}}
+    async def _ask(self, address: Address, trust: ssl.SSLContext) -> None:
         try:
-            async with self.session.post(
-                url.with_host(address.host).with_port(address.port),
-                json=sent,
-                headers={"Host": url.raw_authority},
-                ssl=trust,
-                server_hostname=url.raw_host,
-                allow_redirects=False,
-            ) as response:
-                body = await read_up_to(response, MAX_ANSWER)
+            status, body = await self._post(address, trust)
         except (aiohttp.ClientError, OSError) as error:
-            raise dial_failure(peer, error) from None
-        if 300 <= response.status < 400:
-            raise Broken("Redirected", f"{peer} answered with a redirect", "serve reviews at the path itself")
-        if not 200 <= response.status <= 206:
-            raise NotReady("BadStatus", f"{peer} answered {response.status} at {url.path}")
+            failure = dial_failure(address, error)
+            has_connected = not isinstance(error, aiohttp.ClientConnectorError)
+            may_be_refused_by_tls = has_connected or isinstance(error, aiohttp.ClientConnectorSSLError)
+            if may_be_refused_by_tls and await wants_client_certificate(trust, address, self._name):
+                return
+            # In TLS 1.2, OpenSSL uses this alert for a missing client certificate, and for other things too.
+            if has_connected or "ALERT_HANDSHAKE_FAILURE" in str(getattr(error, "os_error", "")):
+                raise ReviewFailed(failure.reason, failure.cause, failure.remedy) from None
+            raise failure from None
+        if status == 404:
+            raise PathNotFound("BadStatus", f"{address} answered 404 at {self._url.path}", "check the webhook's path")
+        if not 200 <= status <= 206:
+            raise ReviewFailed("BadStatus", f"{address} answered {status} at {self._url.path}")
         if len(body) > MAX_ANSWER:
-            raise Broken("ResponseTooLarge", f"{peer} sent more than {MAX_ANSWER >> 20} MiB")
-        _judge(body, sent, peer)
+            raise ReviewFailed("ResponseTooLarge", f"{address} sent more than {MAX_ANSWER >> 20} MiB")
+        judge_answer(body, self._review, address)
 
-
-@asynccontextmanager
-async def caller(context: Context, port: int | None) -> AsyncIterator[Caller]:
-    """Connections last for one probe, so that each probe sees the certificate that is served now."""
-    headers = {
-        "User-Agent": USER_AGENT,
-        "Accept": "application/json",
-        "Accept-Encoding": "identity",
-    }
-    async with aiohttp.ClientSession(headers=headers, auto_decompress=False) as session:
-        yield Caller(context, port, session)
+    async def _post(self, address: Address, trust: ssl.SSLContext) -> tuple[int, bytearray]:
+        url = self._url
+        async with aiohttp.ClientSession(headers=_HEADERS, auto_decompress=False) as session:
+            for _ in range(MAX_REDIRECTS):
+                async with session.post(
+                    url.with_host(address.host).with_port(address.port),
+                    json=self._review,
+                    headers={"Host": url.raw_authority},
+                    ssl=trust,
+                    server_hostname=self._name,
+                    allow_redirects=False,
+                ) as response:
+                    if response.status not in (307, 308):  # Only these repeat a POST.
+                        return response.status, await read_up_to(response, MAX_ANSWER)
+                    url = url.join(URL(response.headers.get(aiohttp.hdrs.LOCATION, "")))
+                if (url.scheme, url.raw_host, url.port) != ("https", self._name, self._url.port):
+                    raise ReviewFailed("Redirected", f"{address} redirects to another server, which is not checked")
+        raise ReviewFailed("Redirected", f"{address} redirects more than {MAX_REDIRECTS} times")
 
 
 @lru_cache(maxsize=CACHED)
-def _trust(bundle: bytes, name: str | None) -> ssl.SSLContext:
-    """One for each name, so that a connection verified for one name is never reused for another."""
+def _trust(bundle: bytes) -> ssl.SSLContext:
     try:
         return tls_context(ca_data=bundle.decode("ascii", "ignore") if bundle else None)
     except (ssl.SSLError, ValueError):
         remedy = "look at whatever injects it"
         raise NotReady("NoCaBundle", "its caBundle holds no certificate", remedy, poll=False) from None
-
-
-def _judge(body: bytearray, sent: dict[str, Any], peer: str) -> None:
-    try:
-        answer = msgspec.json.decode(body, type=_Answer)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise Broken("BadResponse", f"{peer} did not answer with a review: {error}") from None
-    # The API server lets a v1beta1 answer leave out its type and uid.
-    lenient = sent["apiVersion"].endswith("/v1beta1")
-    if not lenient and (answer.api_version, answer.kind) != (sent["apiVersion"], sent["kind"]):
-        raise Broken("BadResponse", f"{peer} did not answer with a {sent['apiVersion']} {sent['kind']}")
-    if answer.response.uid != sent["request"]["uid"] and (answer.response.uid or not lenient):
-        raise Broken("WrongUid", f"{peer} did not echo the review's uid")
-    result = answer.response.result or _Result()
-    if sent["kind"] == CONVERSION[1] and result.status != "Success":
-        raise NotReady("ConversionFailed", f"{peer} answered {result.status or 'no result'}: {result.message}")

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from sidecar import Address, Context, Forbidden, Install, NotReady, Permission, Pod, Request, Resource
 from sidecar.checks.objects import (
@@ -11,7 +12,6 @@ from sidecar.checks.objects import (
     SERVICES,
     Endpoint,
     EndpointSlice,
-    Object,
     Service,
     ServiceReference,
     WithMetadata,
@@ -21,8 +21,9 @@ SERVICE_LABEL = "kubernetes.io/service-name"
 USE_PORT = "set `port` in this check to the webhook's port in this pod, which needs no permission"
 
 
-class _SliceList(Object):
-    items: tuple[EndpointSlice, ...] = ()
+class Destinations(NamedTuple):
+    addresses: list[Address]  # One of them must work. There are none outside the cluster, where no pod is in reach.
+    is_this_pod: bool = False
 
 
 def permissions(install: Install, resource: Resource, name: str) -> Iterator[Permission]:
@@ -34,11 +35,11 @@ def permissions(install: Install, resource: Resource, name: str) -> Iterator[Per
             yield PODS.permission(["get"], namespace=namespace)
 
 
-async def destinations(context: Context, service: ServiceReference, port: int | None) -> list[Address]:
-    """The addresses of which one must work. There are none outside the cluster, where no pod is in reach."""
+async def destinations(context: Context, service: ServiceReference, port: int | None) -> Destinations:
     pod = context.pod
     if port:
-        return [Address.of(await context.remember("own address", None, _own_address) if pod else "localhost", port)]
+        host = await context.remember("own address", None, _own_address) if pod else "localhost"
+        return Destinations([Address.of(host, port)], bool(pod))
     try:
         return await _look_up(context, service, pod)
     except Forbidden as error:
@@ -59,13 +60,13 @@ async def _own_address() -> str:
     return str(transport.get_extra_info("sockname")[0])
 
 
-async def _look_up(context: Context, reference: ServiceReference, pod: Pod | None) -> list[Address]:
+async def _look_up(context: Context, reference: ServiceReference, pod: Pod | None) -> Destinations:
     namespace, title = reference.namespace, f"Service {reference.namespace}/{reference.name}"
     service = await context.get(SERVICES, reference.name, namespace=namespace, into=Service)
     if not service:
         raise NotReady("NoService", f"{title} does not exist", "create it", poll=False)
     if service.spec.external_name:
-        return [Address.of(service.spec.external_name, reference.port)] if pod else []
+        return Destinations([Address.of(service.spec.external_name, reference.port)] if pod else [])
     if not (service_port := service.spec.tcp_port(reference.port)):
         raise NotReady("NoService", f"{title} has no port {reference.port}", "add it", poll=False)
     selector = f"{SERVICE_LABEL}={reference.name}"
@@ -79,14 +80,14 @@ async def _look_up(context: Context, reference: ServiceReference, pod: Pod | Non
     ]
     if pod and pod.namespace == namespace:
         if own := [address for endpoint, address in listed if _is(endpoint, pod)]:
-            return own
+            return Destinations(own, is_this_pod=True)
         # A new pod is listed late. Until then the old pod's webhook must not pass for its own.
         if service.spec.selector and service.spec.selects(await _labels(context, pod)):
             cause = f"{title} selects this pod but does not list it on port {reference.port} yet"
             raise NotReady("NoEndpoints", cause, "if this lasts, check the Service's targetPort", poll=False)
     if not (ready := [address for endpoint, address in listed if endpoint.ready]):
         raise NotReady("NoEndpoints", f"{title} has no ready endpoint", "look at its pods", poll=False)
-    return ready if pod else []
+    return Destinations(ready if pod else [])
 
 
 async def _labels(context: Context, pod: Pod) -> dict[str, str]:
@@ -101,18 +102,3 @@ async def _labels(context: Context, pod: Pod) -> dict[str, str]:
 def _is(endpoint: Endpoint, pod: Pod) -> bool:
     target = endpoint.target_ref
     return target is not None and target.name == pod.name and pod.uid in ("", target.uid)
-
-
-async def awaiting_this_pod(context: Context, pod: Pod) -> set[str]:
-    """The Services, as `NAME.NAMESPACE`, that list this pod and have no ready endpoint."""
-    request = Request(ENDPOINT_SLICES.path(pod.namespace))
-    slices = await context.request(request, lambda response: response.decode(_SliceList).items)
-
-    def services(with_endpoint: Callable[[Endpoint], bool]) -> set[str]:
-        return {
-            f"{found.metadata.labels.get(SERVICE_LABEL)}.{pod.namespace}"
-            for found in slices
-            if any(map(with_endpoint, found.endpoints or ()))
-        }
-
-    return services(lambda endpoint: _is(endpoint, pod)) - services(lambda endpoint: endpoint.ready)

@@ -4,15 +4,25 @@
 {{ printf "%s-%s" .Release.Name .Chart.Name | trunc 47 | trimSuffix "-" }}-readygate
 {{- end }}
 
+{{/* For the container that serves the webhook. After a restart, it waits until the webhook answers again. */}}
 {{- define "readygate.startupProbe" -}}
-httpGet: {path: "/ready?wait=9", port: {{ int .Values.readygate.port }}}
+httpGet: {path: "/recheck?wait=30", port: {{ int .Values.readygate.port }}}
 periodSeconds: 1
-timeoutSeconds: 10
-failureThreshold: 60
+timeoutSeconds: 35
+failureThreshold: 1000000
+{{- end }}
+
+{{/* For the same container. In a rolling update, the old pod must outlive the API server's route to it. */}}
+{{- define "readygate.lifecycle" -}}
+preStop: {sleep: {seconds: 5}}
+{{- end }}
+
+{{- define "readygate.config" -}}
+{{ pick .Values.readygate "earlyRoute" "checks" | toYaml }}
 {{- end }}
 
 {{- define "readygate.annotations" -}}
-readygate/config-checksum: {{ toJson .Values.readygate.checks | sha256sum | quote }}
+readygate/config-checksum: {{ include "readygate.config" . | sha256sum | quote }}
 {{- end }}
 
 {{- define "readygate.containerBase" -}}
@@ -34,6 +44,11 @@ securityContext:
     - {name: READYGATE_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
   ports:
     - {name: readygate, containerPort: {{ int .Values.readygate.port }}}
+  startupProbe:
+    httpGet: {path: "/ready?wait=9&once=true", port: {{ int .Values.readygate.port }}}
+    periodSeconds: 1
+    timeoutSeconds: 10
+    failureThreshold: 1000000
   volumeMounts:
     - {name: readygate, mountPath: /etc/readygate, readOnly: true}
     {{- if .Values.readygate.mountToken }}

@@ -10,11 +10,19 @@
 {{- $watched := dict
   "crd" (dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions"))
   "admission" (dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "validatingwebhookconfigurations" "mutatingwebhookconfigurations")) }}
+{{- with $values.earlyRoute }}
+  {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "services") "resourceNames" . "verbs" (list "patch")) }}
+  {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "pods") "verbs" $watch) }}
+{{- end }}
 {{- range $check := $values.checks }}
   {{- range $kind, $rule := $watched }}
     {{- with get $check $kind }}
       {{- $fields := ternary . (dict "name" .) (kindIs "map" .) }}
       {{- $clusterRules = append $clusterRules (merge (dict "resourceNames" (list $fields.name) "verbs" $watch) $rule) }}
+      {{- if eq (toString $fields.dryRun) "true" }}
+        {{- $parts := splitn "." 2 $fields.name }}
+        {{- $clusterRules = append $clusterRules (dict "apiGroups" (list $parts._1) "resources" (list $parts._0) "resourceNames" (list "readygate-probe") "verbs" (list "create" "patch")) }}
+      {{- end }}
       {{- if not (or $fields.port (eq (toString $fields.conversion) "false")) }}
         {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "services") "verbs" $watch) }}
         {{- $rules = append $rules (dict "apiGroups" (list "discovery.k8s.io") "resources" (list "endpointslices") "verbs" $watch) }}
@@ -27,7 +35,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata: {{ dict "name" $name "namespace" $root.Release.Namespace | toJson }}
 data:
-  config.yaml: {{ dict "checks" $values.checks | toYaml | toJson }}
+  config.yaml: {{ include "readygate.config" $root | toJson }}
 {{ include "readygate.grant" (list $root $name (last .) $clusterRules (uniq $rules)) }}
 {{- if $values.wait.samples }}
 {{ include "readygate.waitJob" $root }}

@@ -1,0 +1,38 @@
+# For an operator that serves a webhook. List it after the main component; see docs/adopting.md.
+# It takes two literals from your ConfigMap called readygate: the webhook's `service`, and the CRDs' `group`.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target: {kind: Role, name: readygate}
+    patch: |
+      - op: add
+        path: /rules/0
+        value: {apiGroups: [""], resources: [services], resourceNames: [SERVICE], verbs: [patch]}
+      - op: add
+        path: /rules/-
+        value: {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - target: {kind: ClusterRole, labelSelector: app.kubernetes.io/component=readygate}
+    patch: |
+      - op: add
+        path: /rules/0
+        value: {apiGroups: [GROUP], resources: ["*"], resourceNames: [readygate-probe], verbs: [create, patch]}
+  # The test fails the build if the operator has lifecycle hooks of its own, which must not be replaced.
+  - target: {kind: Deployment}
+    patch: |
+      - op: remove
+        path: /spec/minReadySeconds
+      - op: test
+        path: /spec/template/spec/containers/0/lifecycle
+        value: null
+      - op: add
+        path: /spec/template/spec/containers/0/lifecycle
+        value: {preStop: {sleep: {seconds: 5}}}
+replacements:
+  - source: {kind: ConfigMap, name: readygate, fieldPath: data.service}
+    targets:
+      - select: {kind: Role, name: readygate}
+        fieldPaths: [rules.0.resourceNames.0]
+  - source: {kind: ConfigMap, name: readygate, fieldPath: data.group}
+    targets:
+      - select: {kind: ClusterRole, labelSelector: app.kubernetes.io/component=readygate}
+        fieldPaths: [rules.0.apiGroups.0]

@@ -1,0 +1,123 @@
+"""What the API server's refusal of a dry run means. The status code does not tell, so the message is read."""
+
+import re
+from enum import Enum, auto
+from typing import NamedTuple
+
+from sidecar import Broken, NotReady, Response
+
+
+class Meaning(Enum):
+    DENIED = auto()  # A webhook or a policy gave a verdict.
+    INVALID = auto()
+    REFUSED = auto()  # By something else, such as a quota.
+    NOT_SERVED = auto()
+    WEBHOOK_UNREACHABLE = auto()
+    ADMISSION_ERROR = auto()  # A webhook or a policy saw the object, and failed.
+    NOT_CONFIGURED = auto()  # A policy or a quota is still being set up.
+    TIMED_OUT = auto()
+
+
+class Refusal(NamedTuple):
+    meaning: Meaning
+    reason: str
+    remedy: str = ""
+    message: str = ""
+
+    @property
+    def webhook(self) -> str:
+        """The name of the admission webhook that the message is about, if there is one."""
+        found = re.search(r'webhook "([^"]+)"', self.message)
+        return found[1] if found else ""
+
+    @property
+    def is_webhook_denial(self) -> bool:
+        """Whatever its code is."""
+        return bool(re.search(_WEBHOOK_DENIED, self.message))
+
+    @property
+    def is_conversion(self) -> bool:
+        return bool(re.search(_CONVERSION, self.message))
+
+    @property
+    def service(self) -> tuple[str, str]:
+        """The namespace and name of the Service that was called, if the message has them."""
+        found = re.search(r"https://([-a-z0-9]+)\.([-a-z0-9]+)\.svc\b", self.message)
+        return (found[2], found[1]) if found else ("", "")
+
+    def error(self) -> NotReady:
+        is_definite = self.meaning in (Meaning.DENIED, Meaning.INVALID, Meaning.REFUSED, Meaning.NOT_SERVED)
+        return (NotReady if is_definite else Broken)(self.reason, self.message, self.remedy)
+
+
+_WEBHOOK_DENIED = r'admission webhook "[^"]*" denied the request'
+_POLICY_DENIED = r"[Pp]olicy '[^']*' (with binding '[^']*' )?denied request: "
+_CONVERSION = r"conversion webhook for \S+ \S+ failed"
+_CALL = rf'(failed calling webhook "[^"]*"|{_CONVERSION}): (failed to call webhook: )?'
+_POST = rf'{_CALL}Post "[^"]*": '
+_SEE_PODS, _SEE_LOG = "look at the webhook's pods", "look at the webhook's log"
+_FIX_OBJECT = "make the object fit the schema"
+_UNREACHABLE = Meaning.WEBHOOK_UNREACHABLE
+
+# The first pattern that matches wins.
+_REFUSALS = (
+    (_WEBHOOK_DENIED, Refusal(Meaning.DENIED, "Denied")),
+    (rf"{_POLICY_DENIED}failed to configure", Refusal(Meaning.NOT_CONFIGURED, "PolicyNotReady")),
+    (
+        rf"{_POLICY_DENIED}(.* resulted in error|compilation (error|failed)|validation failed due to)",
+        Refusal(Meaning.ADMISSION_ERROR, "PolicyFailed", "look at the policy's expressions"),
+    ),
+    (_POLICY_DENIED, Refusal(Meaning.DENIED, "Denied")),
+    (r"status unknown for quota", Refusal(Meaning.NOT_CONFIGURED, "QuotaNotReady")),
+    (r"not yet ready to handle request", Refusal(Meaning.NOT_CONFIGURED, "PolicyNotReady")),
+    (
+        rf"{_POST}.*(no endpoints available|(service|endpoints) .* not found|no service port)",
+        Refusal(_UNREACHABLE, "NoEndpoints", _SEE_PODS),
+    ),
+    (rf"{_POST}.*connection refused", Refusal(_UNREACHABLE, "ConnectionRefused", _SEE_PODS)),
+    (
+        rf"{_POST}.*x509|{_CALL}.*unable to load root certificates",
+        Refusal(_UNREACHABLE, "UntrustedCertificate", "check the webhook's caBundle"),
+    ),
+    (
+        rf"({_POST}|{_CALL})(.*: )?(context deadline exceeded|net/http: |i/o timeout)",
+        Refusal(_UNREACHABLE, "Timeout", "look at the webhook's log, and at network policies"),
+    ),
+    (
+        rf"{_POST}.*(dial tcp|tls: |HTTP response to HTTPS|error dialing|No agent available)",
+        Refusal(_UNREACHABLE, "ConnectionFailed", _SEE_PODS),
+    ),
+    (
+        rf"{_CALL}the server could not find the requested resource",
+        Refusal(_UNREACHABLE, "BadStatus", "check the webhook's path"),
+    ),
+    (_CALL, Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG)),
+    (r"failed to create typed patch object", Refusal(Meaning.INVALID, "Invalid", _FIX_OBJECT)),
+    (r'^namespaces ".*" not found', Refusal(Meaning.REFUSED, "NamespaceNotFound", "create the namespace")),
+    # For example, the patch of a mutating webhook does not fit the object.
+    (r"^Internal error occurred: ", Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG)),
+)
+_NOT_AUTHORIZED = r'forbidden: User ".*" cannot |is forbidden: $|^forbidden'  # Older servers give no cause.
+
+
+def refusal_in(response: Response) -> Refusal | None:
+    """None if the error is not about the object: the account is not authorized, or the API server is failing."""
+    status, message = response.status, response.message
+    refusal = next((found for pattern, found in _REFUSALS if re.search(pattern, message, re.DOTALL)), None)
+    if refusal and refusal.meaning is Meaning.DENIED and status >= 500:
+        refusal = Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG)
+    refusal = refusal or _by_status(status, message)
+    return refusal._replace(message=message) if refusal else None
+
+
+def _by_status(status: int, message: str) -> Refusal | None:
+    if status == 404:
+        return Refusal(Meaning.NOT_SERVED, "KindNotServed", "install what provides it")
+    if status in (400, 413, 422):
+        own_name = "; if it must have its own name, use `keepName` or --keep-name" if "name" in message else ""
+        return Refusal(Meaning.INVALID, "Invalid", _FIX_OBJECT + own_name)
+    if status in (403, 405, 409) and not re.search(_NOT_AUTHORIZED, message):
+        return Refusal(Meaning.REFUSED, "Refused")
+    if status == 504 and message.startswith("Timeout: "):
+        return Refusal(Meaning.TIMED_OUT, "Timeout", "a webhook hangs, or has no route")
+    return None

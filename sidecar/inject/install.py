@@ -1,0 +1,34 @@
+"""What checks can ask about the operator when they say which permissions they need."""
+
+from collections.abc import Sequence
+
+from sidecar.checks.crd import CrdCheck
+from sidecar.checks.objects import CRDS
+from sidecar.inject import offline
+from sidecar.inject.operator import Operator
+from sidecar.kube.resources import Resource
+from sidecar.plugin.check import ConfiguredCheck
+
+
+class OfflineInstall:
+    def __init__(self, operator: Operator, checks: Sequence[ConfiguredCheck]) -> None:
+        self.namespace = operator.namespace
+        self.guesses: dict[str, Resource] = {}  # By spelling, the resources that the input does not show.
+        self._operator, self._inventory = operator, operator.inventory
+        self._known = [*offline.built_in(), *(crd.resource() for crd in operator.inventory.crds.values())]
+        self._crd_names = [check.check.name for check in checks if isinstance(check.check, CrdCheck)]
+
+    def resource(self, spelling: str) -> Resource:
+        if found := offline.find(spelling, self._known):
+            return found
+        return self.guesses.setdefault(spelling, offline.guess(spelling, self._crd_names))
+
+    def has_crd(self, name: str) -> bool:
+        return name in self._inventory.crds
+
+    def webhook_services(self, resource: Resource, name: str) -> list[tuple[str, str]]:
+        kind = "crd" if resource == CRDS else "admission"
+        if not self._inventory.shows_webhooks_of(kind, name):
+            # The operator makes them itself, most likely with a Service that selects its own pod.
+            return [(self.namespace, service.metadata.name) for service in self._operator.services]
+        return [(c.service.namespace, c.service.name) for c in self._inventory.clients(kind, name) if c.service]

@@ -1,0 +1,69 @@
+"""The probes, and the preStop sleep, that connect the gate to the kubelet."""
+
+from sidecar.base.addresses import DEFAULT_PORT
+from sidecar.base.manifests import Manifest
+from sidecar.inject.container import NAME
+from sidecar.inject.views import Container, Workload
+
+GATE, GATE_TIMEOUT = "/ready?wait=9&once=true", 10
+RECHECK, RECHECK_TIMEOUT = "/recheck?wait=30", 35
+# So many tries that the kubelet never gives up, and so never restarts a container because of the gate.
+ENDLESS = 1_000_000
+# Seconds that an old pod keeps serving after it was told to stop, while the API server's route moves away from it.
+PRE_STOP_SLEEP = 5
+
+# Containers that stand beside an operator, and are not the operator.
+_HELPERS = (NAME, "kube-rbac-proxy", "istio-proxy", "linkerd-proxy", "oauth-proxy")
+
+
+def add_probes(workload: Workload, pod: Manifest, webhook_ports: set[int]) -> list[str]:
+    """Edits `pod`, which is the spec that `workload` was read from. Returns notes for the user."""
+    containers, notes = workload.pod.containers, []
+    manifests = {container.name: m for container, m in zip(containers, pod["containers"], strict=True)}
+    sidecar = next(container for container in containers if container.name == NAME)
+    port = next((port.container_port for port in sidecar.ports), DEFAULT_PORT)
+
+    if not (sidecar.startup_probe and not _asks_plain_ready(sidecar, port)):
+        for container in containers:
+            if _asks_plain_ready(container, port):  # Release 0.1.0 put the gate there.
+                del manifests[container.name]["startupProbe"]
+        manifests[NAME]["startupProbe"] = _probe(GATE, port, GATE_TIMEOUT)
+        notes.append("the gate is the startupProbe of the sidecar")
+
+    for container in _webhook_containers(workload, webhook_ports):
+        manifest = manifests[container.name]
+        if not manifest.get("startupProbe"):
+            manifest["startupProbe"] = _probe(RECHECK, port, RECHECK_TIMEOUT)
+            notes.append(f"container {container.name} got a startupProbe that waits for its webhook after a restart")
+        if workload.pods_overlap and not container.lifecycle.pre_stop:
+            manifest["lifecycle"] = (manifest.get("lifecycle") or {}) | {
+                "preStop": {"sleep": {"seconds": PRE_STOP_SLEEP}}
+            }
+            pod["terminationGracePeriodSeconds"] = workload.pod.termination_grace_period_seconds + PRE_STOP_SLEEP
+            notes.append(f"container {container.name} sleeps {PRE_STOP_SLEEP}s before it stops, to outlive its route")
+    return notes
+
+
+def _probe(path: str, port: int, timeout: int) -> Manifest:
+    return {
+        "httpGet": {"path": path, "port": port},
+        "periodSeconds": 1,
+        "timeoutSeconds": timeout,
+        "failureThreshold": ENDLESS,
+    }
+
+
+def _asks_plain_ready(container: Container, port: int) -> bool:
+    request = container.startup_probe and container.startup_probe.http_get
+    return bool(
+        request and request.port in (port, NAME) and request.path.startswith("/ready") and "once=" not in request.path
+    )
+
+
+def _webhook_containers(workload: Workload, webhook_ports: set[int]) -> list[Container]:
+    containers = workload.pod.containers
+    declaring = [c for c in containers if any(port.container_port in webhook_ports for port in c.ports)]
+    if declaring or not webhook_ports:
+        return declaring
+    default = workload.spec.template.metadata.annotations.get("kubectl.kubernetes.io/default-container")
+    return [max(containers, key=lambda c: (c.name == default, c.name == "manager", c.name not in _HELPERS))]

@@ -1,0 +1,92 @@
+"""Whether the pods of a Service are ready for the early route. No I/O."""
+
+import re
+from typing import NamedTuple
+
+import msgspec
+
+from sidecar.base.addresses import Address
+from sidecar.checks.objects import Condition, Object, ServiceSpec, WithMetadata
+
+SIDECAR_NAME = "readygate"
+
+
+class _HttpGet(Object):
+    path: str = ""
+
+
+class _Probe(Object):
+    http_get: _HttpGet | None = None
+
+
+class _Port(Object):
+    container_port: int
+    name: str = ""
+
+
+class _Container(Object):
+    name: str
+    ports: list[_Port] = []
+    startup_probe: _Probe | None = None
+    readiness_probe: _Probe | None = None
+
+    @property
+    def waits_for_gate(self) -> bool:
+        request = self.startup_probe and self.startup_probe.http_get
+        return self.name == SIDECAR_NAME or bool(request and re.match(r"/ready\?(wait|once)=", request.path))
+
+
+class _Spec(Object):
+    containers: list[_Container]
+    init_containers: list[_Container] = []
+
+
+class _ContainerStatus(Object):
+    name: str
+    ready: bool = False
+
+
+class _Status(Object):
+    phase: str = ""
+    pod_ip: str = msgspec.field(default="", name="podIP")
+    conditions: list[Condition] = []
+    container_statuses: list[_ContainerStatus] = []
+    init_container_statuses: list[_ContainerStatus] = []
+
+
+class PodObject(WithMetadata):
+    spec: _Spec
+    status: _Status
+
+
+class PodState(NamedTuple):
+    """All that is kept of a pod."""
+
+    name: str
+    ip: str
+    named_ports: dict[str, int]
+    is_ending: bool
+    is_ready: bool
+    waits_only_for_gate: bool
+    may_get_calls: bool  # It waits only for the gate, and the gate does not hold back one of its readiness probes.
+
+    def addresses(self, service: ServiceSpec) -> list[Address]:
+        targets = [port.target_port or port.port for port in service.ports if port.protocol == "TCP"]
+        numbers = [self.named_ports.get(target) if isinstance(target, str) else target for target in targets]
+        return [Address.of(self.ip, number) for number in numbers if number and self.ip]
+
+
+def pod_state(pod: PodObject) -> PodState:
+    status, containers = pod.status, [*pod.spec.init_containers, *pod.spec.containers]
+    ready = {found.name for found in (*status.init_container_statuses, *status.container_statuses) if found.ready}
+    unready = [container for container in containers if container.name not in ready]
+    waits_only_for_gate = bool(status.pod_ip) and all(container.waits_for_gate for container in unready)
+    return PodState(
+        pod.metadata.name,
+        status.pod_ip,
+        {port.name: port.container_port for container in containers for port in container.ports},
+        is_ending=bool(pod.metadata.deletion_timestamp) or status.phase in ("Succeeded", "Failed"),
+        is_ready=any((condition.type, condition.status) == ("Ready", "True") for condition in status.conditions),
+        waits_only_for_gate=waits_only_for_gate,
+        may_get_calls=waits_only_for_gate and not any(container.readiness_probe for container in unready),
+    )

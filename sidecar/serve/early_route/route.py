@@ -1,0 +1,179 @@
+"""Keeps one Service's early route open exactly while it is needed and safe.
+
+Every pod of the Service runs this loop. Each acts only on what it sees now, so pods that start together
+agree without talking to each other, and any pod can finish what a killed pod began.
+"""
+
+import asyncio
+from contextlib import suppress
+
+from sidecar.base.addresses import Address
+from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
+from sidecar.base.not_ready import Broken, NoCredentials, NotReady, Unknown
+from sidecar.checks.objects import PODS
+from sidecar.kube.cluster import Cluster
+from sidecar.kube.messages import Unreachable
+from sidecar.kube.store import Shape
+from sidecar.kube.subscription import Subscription
+from sidecar.kube.target import Target
+from sidecar.plugin.shared import Route, Shared
+from sidecar.serve.early_route.pods import PodObject, PodState, pod_state
+from sidecar.serve.early_route.service import LiveService, NoService, ServiceEditor
+from sidecar.serve.logs import log
+
+# Seconds that this pod waits for the route, once it is ready for it. Then it goes on without the proof.
+MAX_WAIT = 10.0
+# Seconds between a pod becoming Ready and giving up the field. If the EndpointSlice controller saw the Service
+# change before it saw the pod change, it would take the pod out of the route for a moment.
+HANDOVER = 2.0
+# Seconds between two reads of the Service, in case somebody else has changed it.
+READ_PERIOD = 2.0
+# Seconds between two steps when no pod changes. In a long wait it grows to READ_PERIOD, at this rate.
+STEP_PERIOD, STEP_GROWTH = 0.25, 1 / 60
+# Seconds for one step. A patch passes through admission, where a webhook can hang.
+STEP_TIMEOUT = 5.0
+# How often the field is set again after somebody else has removed it.
+MAX_OPENINGS = 4
+
+
+class EarlyRoute:
+    def __init__(self, name: str, cluster: Cluster, shared: Shared, clock: Clock) -> None:
+        self.name = name
+        self.obstacle = NotReady("RouteWaiting", "the Service has not been read yet")  # Why it is not open.
+        self.other_pods: list[Address] = []  # Where else the early route leads.
+        self._cluster, self._shared, self._clock = cluster, shared, clock
+        self._service: LiveService | None = None
+        self._read_at = LONG_AGO
+        self._subscription: Subscription | None = None
+        self._pods_changed = Signal()
+        self._is_outdated = False
+        self._waiting_since = self._ready_pod_since = NEVER
+        self._openings = 0
+        self._may_hold_field = False
+        shared.routes[name] = Route.UNAVAILABLE if shared.has_opened else Route.WAITING
+
+    async def run(self) -> None:
+        """Returns when the gate has opened and the Service is as it was."""
+        began = self._clock.now()
+        try:
+            while True:
+                self._is_outdated = False
+                try:
+                    async with asyncio.timeout(STEP_TIMEOUT):
+                        await self._step()
+                except TimeoutError:
+                    self._fail(Unknown("Timeout", f"the API server did not answer within {STEP_TIMEOUT:g}s"))
+                except NotReady as error:
+                    self._fail(error)
+                if self._shared.has_opened and not self._may_hold_field:
+                    self._shared.routes[self.name] = Route.UNAVAILABLE
+                    return
+                if not self._is_outdated:
+                    now = self._clock.now()
+                    period = min(STEP_PERIOD + STEP_GROWTH * (now - began), READ_PERIOD)
+                    await self._clock.wait(self._pods_changed.next(), until=now + period)
+        finally:
+            self._follow(None)
+
+    async def give_up(self) -> None:
+        """For SIGTERM, and for a Service that a reload has removed from `earlyRoute`."""
+        if self._service and self._may_hold_field:
+            with suppress(NotReady):
+                await self._close(self._service)
+
+    @property
+    def _editor(self) -> ServiceEditor:
+        return ServiceEditor(self._cluster.client, self._cluster.access.pod.namespace, self.name)
+
+    async def _step(self) -> None:
+        await self._cluster.client.namespace()  # Says what is wrong if there are no credentials.
+        if not self._service or self._clock.now() - self._read_at > READ_PERIOD:
+            self._take(await self._editor.read())
+        assert self._service
+        service = self._service
+        if self._shared.has_opened and not self._may_hold_field:
+            return
+        pods = [pod for pod in await self._pods(service) if not pod.is_ending]
+        own = next((pod for pod in pods if pod.name == self._cluster.access.pod.name), None)
+        unready = [pod.name for pod in pods if not pod.may_get_calls]
+        self.other_pods = [address for pod in pods if pod is not own for address in pod.addresses(service.spec)]
+        has_ready_pod = any(pod.is_ready for pod in pods)
+        now = self._clock.now()
+        self._ready_pod_since = min(self._ready_pod_since, now) if has_ready_pod else NEVER
+
+        if self._may_hold_field and (unready or not own or now - self._ready_pod_since > HANDOVER):
+            await self._close(service)
+        if has_ready_pod:
+            self._enter(Route.READY_PODS)
+        elif not own:
+            raise Broken("RouteWaiting", f"Service {self.name} does not select this pod", "check its selector")
+        elif service.field_is_users:
+            self._enter(Route.EARLY)
+        elif not own.waits_only_for_gate:
+            self.obstacle = NotReady("RouteWaiting", "the other containers of this pod are not ready yet")
+            self._enter(Route.WAITING)
+        elif unready:
+            raise NotReady("RouteWaiting", f"pod {unready[0]} of the same Service is not ready for calls")
+        elif not self._shared.has_opened:
+            if not self._may_hold_field or not service.spec.publish_not_ready_addresses:
+                await self._open(service)
+            self._enter(Route.EARLY)
+
+    async def _pods(self, service: LiveService) -> list[PodState]:
+        if not service.spec.selector:
+            raise Broken("RouteWaiting", f"Service {self.name} has no selector", "remove it from `earlyRoute`")
+        selector = ",".join(f"{key}={value}" for key, value in sorted(service.spec.selector.items()))
+        subscription = Subscription(self._cluster.watches, EarlyRoute)
+        try:
+            target = Target(PODS, service.metadata.namespace, selector=selector)
+            watch = await subscription.read(target, Shape(PodObject, pod_state))
+        finally:
+            self._follow(subscription)
+        if watch.error:
+            raise watch.error.copy()
+        return watch.store.values() if watch.store else []
+
+    def _follow(self, subscription: Subscription | None) -> None:
+        def changed() -> None:
+            self._is_outdated = True
+            self._pods_changed.send()
+
+        if subscription:
+            subscription.listen(changed, waiting=True)
+        if self._subscription:
+            self._subscription.stop_listening()
+            self._subscription.close()
+        self._subscription = subscription
+
+    async def _open(self, service: LiveService) -> None:
+        if self._openings >= MAX_OPENINGS:
+            raise Broken("Refused", "something keeps removing publishNotReadyAddresses from the Service")
+        self._may_hold_field = True  # The patch may work even if its answer is lost.
+        self._take(await self._editor.set_field(service))
+        self._openings += 1
+        if not self._may_hold_field:
+            raise Broken("Refused", "a policy removed publishNotReadyAddresses from the patch")
+        log.info("early route open", service=self.name)
+
+    async def _close(self, service: LiveService) -> None:
+        self._take(await self._editor.give_up_field(service))
+        self._openings = 0
+        log.info("early route closed", service=self.name)
+
+    def _take(self, service: LiveService) -> None:
+        self._service, self._read_at, self._may_hold_field = service, self._clock.now(), service.field_is_ours
+
+    def _enter(self, route: Route) -> None:
+        self._shared.routes[self.name], self._waiting_since = route, NEVER
+
+    def _fail(self, error: NotReady) -> None:
+        self.obstacle, now = error.copy(), self._clock.now()
+        if isinstance(error, NoService):
+            self._service, self._may_hold_field = None, False
+        if isinstance(error, NoService) and not self._shared.has_opened:
+            self._enter(Route.WAITING)
+            return
+        # While the API server is down, no check can pass. That time must not use up the wait for the route.
+        if not isinstance(error, Unreachable | NoCredentials):
+            self._waiting_since = min(self._waiting_since, now)
+        self._shared.routes[self.name] = Route.UNAVAILABLE if now - self._waiting_since >= MAX_WAIT else Route.WAITING
