@@ -79,4 +79,4 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            assert re.search(rf"^#+ {anchor.replace('-', '.')}$", target.read_text(), re.M | re.I), anchor
+            assert re.search(rf"^#+ {anchor.replace('-', ',?.')}$", target.read_text(), re.M | re.I), anchor
