@@ -4,6 +4,7 @@ import re
 import socket
 
 DEFAULT_PORT = 8711  # Where the sidecar listens.
+UNIX = "unix:"  # Before the path of a Unix socket.
 
 _LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 

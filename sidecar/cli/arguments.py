@@ -34,6 +34,8 @@ def build_parser() -> argparse.ArgumentParser:
     check.add_argument("-o", "--output", choices=["table", "json"], default="table")
 
     command("validate", "check a configuration offline").add_argument("file", nargs="?", metavar="FILE")
+    probe = command("probe", "ask the sidecar in this container, as an exec probe")
+    probe.add_argument("path", nargs="?", default="/ready", metavar="PATH", help="default: /ready")
     command("schema", "print the configuration's JSON Schema")
 
     inject = command("inject", "add the gate to an operator's manifests")
@@ -43,6 +45,7 @@ def build_parser() -> argparse.ArgumentParser:
     _repeated(inject, "--crd", metavar="NAME|FILE", help="CRDs that the operator installs itself")
     inject.add_argument("--config", action=_Once, metavar="FILE", help="more checks")
     _repeated(inject, "--sample", metavar="FILE", help="objects that the API server must accept")
+    inject.add_argument("--sidecar-patch", action=_Once, metavar="FILE", help="fields for the sidecar's container")
     switch = argparse.BooleanOptionalAction
     inject.add_argument(
         "--early-route", action=switch, help="prove the route to the webhook before Ready; on by default"
@@ -61,7 +64,7 @@ class _Once(argparse.Action):
         self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: object, _: object = None
     ) -> None:
         if getattr(given, self.dest):
-            parser.error(f"--{self.dest} may be given only once")
+            parser.error(f"{self.option_strings[0]} may be given only once")
         setattr(given, self.dest, value)
 
 

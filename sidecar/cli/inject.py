@@ -4,7 +4,7 @@ import os
 import sys
 from argparse import Namespace
 
-from sidecar.base import manifests
+from sidecar.base import manifests, yamltree
 from sidecar.base.errors import UsageError
 from sidecar.base.manifests import Manifest
 from sidecar.checks.objects import CRDS
@@ -12,6 +12,7 @@ from sidecar.config import loading
 from sidecar.config.derived_checks import is_a
 from sidecar.inject import inject
 from sidecar.inject.options import Options
+from sidecar.inject.patch import check_patch
 from sidecar.plugin.check import ConfiguredCheck
 
 
@@ -29,6 +30,7 @@ def run(arguments: Namespace) -> int:
         crds=[crd for value in arguments.crd for crd in _crds_in(value)] if arguments.crd else None,
         samples=manifests.read_objects(arguments.sample) if arguments.sample else None,
         config=loading.parse_file(arguments.config) if arguments.config else None,
+        sidecar_patch=_patch_in(arguments.sidecar_patch) if arguments.sidecar_patch else None,
     )
     try:
         text, notes = inject(manifests.read(arguments.paths or ["-"]), options)
@@ -38,6 +40,16 @@ def run(arguments: Namespace) -> int:
     for note in notes:
         print(f"readygate: {note}", file=sys.stderr)
     return 0
+
+
+def _patch_in(path: str) -> Manifest:
+    try:
+        documents = yamltree.parse(loading.read_file(path), unique_keys=True)
+        return check_patch(documents[0].data() if len(documents) == 1 else None)
+    except yamltree.YamlError as error:
+        raise error.located(path) from None
+    except ValueError as error:
+        raise UsageError(f"{path}: {error}") from None
 
 
 def _crds_in(value: str) -> list[ConfiguredCheck] | list[Manifest]:

@@ -13,7 +13,7 @@ TIMEOUT_PER_OBJECT = 0.1
 def checks_for(arguments: Namespace) -> list[ConfiguredCheck]:
     """With no input named, the checks are the sidecar's own."""
     if not (arguments.crds or arguments.filename or arguments.apply):
-        return list(loading.load(loading.find_file(arguments.config)).checks)
+        return list(loading.load_for_command(arguments.config).checks)
     checks = loading.merge(
         loading.crd_checks(arguments.crds, "CRD"),
         _from_manifests(arguments.filename) if arguments.filename else [],

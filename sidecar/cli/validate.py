@@ -10,7 +10,7 @@ from sidecar.serve.settings import Settings
 def run(arguments: Namespace) -> int:
     Settings()
     listen.address()
-    checks = loading.load(loading.find_file(arguments.file)).checks
+    checks = loading.load_for_command(arguments.file).checks
     print(f"valid: {len(checks)} check{'s' * (len(checks) != 1)}")
     for check in checks:
         print(f"  {check.name}")

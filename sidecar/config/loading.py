@@ -16,6 +16,7 @@ from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.fields import Fields
 
 DEFAULT_PATH = "/etc/readygate/config.yaml"
+INLINE = "READYGATE_INLINE_CONFIG"
 MAX_BYTES = 1 << 20  # All that a ConfigMap can hold.
 MAX_CHECKS = 2000
 
@@ -35,16 +36,29 @@ def find_file(given: str | None = None) -> str | None:
 
 
 def load(path: str | None, contents: bytes | None = None) -> Config:
-    """The checks in READYGATE_CRDS, then those in the file."""
-    checks = crd_checks([os.environ.get("READYGATE_CRDS", "")], "READYGATE_CRDS")
+    """The checks in READYGATE_CRDS, and then those in the file or in READYGATE_INLINE_CONFIG."""
+    checks, inline = crd_checks([os.environ.get("READYGATE_CRDS", "")], "READYGATE_CRDS"), os.environ.get(INLINE)
+    if path and inline:
+        raise UsageError(f"there is both {INLINE} and the file {path}; remove one of them")
     if path:
         config = parse_file(path) if contents is None else parse(contents, path)
-        return replace(config, checks=tuple(merge(checks, config.checks)))
-    if not checks:
+    elif inline:
+        config = parse(os.fsencode(inline), INLINE)
+    elif checks:
+        config = Config(checks=())
+    else:
         raise UsageError(
-            f"nothing is configured; set READYGATE_CRDS, or put a file at {DEFAULT_PATH} or READYGATE_CONFIG"
+            f"nothing is configured; set READYGATE_CRDS or {INLINE}, "
+            f"or put a file at {DEFAULT_PATH} or READYGATE_CONFIG"
         )
-    return Config(checks=tuple(checks))
+    return replace(config, checks=tuple(merge(checks, config.checks)))
+
+
+def load_for_command(given_path: str | None) -> Config:
+    """A file that is named on the command line takes the place of the sidecar's own configuration."""
+    if given_path:
+        os.environ.pop(INLINE, None)
+    return load(find_file(given_path))
 
 
 def merge(*sources: Iterable[ConfiguredCheck]) -> list[ConfiguredCheck]:

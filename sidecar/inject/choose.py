@@ -4,7 +4,6 @@ from sidecar.base.addresses import is_dns_name
 from sidecar.base.manifests import RENDER_FIRST, name_of, namespace_of
 from sidecar.config.derived_checks import view
 from sidecar.inject.inventory import Inventory
-from sidecar.inject.operator import CHECKSUM
 from sidecar.inject.views import Binding, Workload
 
 
@@ -14,7 +13,7 @@ def choose_workload(inventory: Inventory, wanted: str) -> Workload:
     if wanted:
         choices = [[workload for workload in workloads if wanted in _spellings(workload)]]
     else:
-        gated = [workload for workload in workloads if CHECKSUM in workload.spec.template.metadata.annotations]
+        gated = [workload for workload in workloads if workload.is_gated]
         serving = [workload for workload in workloads if inventory.served_by(workload, inventory.webhook_references())]
         choices = [workloads, gated, serving]
     for choice in choices:
@@ -55,6 +54,8 @@ def _checked(workload: Workload) -> Workload:
         raise ValueError(f"{workload.title}: {RENDER_FIRST}")
     if not is_dns_name(workload.metadata.name) or not workload.pod.containers:
         raise ValueError(f"{workload.kind} {workload.metadata.name!r} needs a valid name and a container")
+    if "windows" in (workload.pod.os and workload.pod.os.name, workload.pod.node_selector.get("kubernetes.io/os")):
+        raise ValueError(f"{workload.title} runs on Windows, and the sidecar runs only on Linux")
     return workload
 
 

@@ -1,32 +1,48 @@
 """The sidecar's container, made to fit the pod that it joins."""
 
+import itertools
+import json
+import re
+
+from sidecar.base.addresses import DEFAULT_PORT, UNIX
 from sidecar.base.manifests import Manifest, name_of
+from sidecar.inject.api_access import KUBECONFIG, api_access
+from sidecar.inject.budget import Budget
 from sidecar.inject.operator import Operator
+from sidecar.inject.views import NAME
 from sidecar.kube.pod import ACCOUNT
 
-NAME = "readygate"
 TOKEN_VOLUME = "readygate-token"
 USER = 65532
+LISTEN = "READYGATE_LISTEN"
 
 
-def sidecar_for(operator: Operator, port: int) -> tuple[Manifest, list[Manifest], list[str]]:
+def sidecar_for(operator: Operator, *, with_resources: bool) -> tuple[Manifest, list[Manifest], list[str]]:
     """The container, the volumes that it needs, and notes for the user."""
-    pod, volumes, mounts = operator.workload.pod, [], []
-    notes = [f"added the sidecar, on port {port}"]
-    env: list[Manifest] = [{"name": "READYGATE_LISTEN", "value": f":{port}"}]
-    if pod.host_network:  # A node has many addresses.
-        env.append({"name": "READYGATE_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}})
-        notes.append(f"the pod uses hostNetwork, so port {port} must be free on the node")
+    pod, access, volumes = operator.workload.pod, api_access(operator), []
+    mounts = list(access.mounts)
+    if pod.host_network:
+        # A port would be the node's, so a second pod could not start there. Under hostIPC, /dev/shm is the node's too.
+        env = [_field("READYGATE_POD_IP", "status.podIP"), _field("READYGATE_POD_UID", "metadata.uid")]
+        env.append({"name": LISTEN, "value": f"{UNIX}/dev/shm/readygate-$(READYGATE_POD_UID).sock"})
+        ports, notes = [], ["added the sidecar; the pod uses hostNetwork, so it listens on a Unix socket"]
+    else:
+        port = _free_port(operator)
+        env, ports = [{"name": LISTEN, "value": f":{port}"}], [{"name": NAME, "containerPort": port, "protocol": "TCP"}]
+        notes = [f"added the sidecar, on port {port}"]
+    if any(variable["name"] == KUBECONFIG for variable in access.env):
+        notes.append("warning: the sidecar uses the operator's kubeconfig, whose user must have the gate's permissions")
+    elif access.env:
+        notes.append("the sidecar uses the operator's address for the API server")
     if not _token_is_mounted(operator):
         volumes.append(_token_volume())
         mounts.append({"name": TOKEN_VOLUME, "mountPath": ACCOUNT, "readOnly": True})
         notes.append("mounted the service account's token for the sidecar alone")
-    sidecar = {
-        "name": NAME,
-        "image": "",
-        "env": env,
-        "ports": [{"name": NAME, "containerPort": port, "protocol": "TCP"}],
-        "resources": {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "160Mi"}},
+    fields = {
+        "env": [*env, *access.env],
+        "envFrom": access.env_from,
+        "ports": ports,
+        "resources": Budget(operator).resources() if with_resources else {},
         "securityContext": {
             "runAsNonRoot": True,
             # Otherwise no user is named, so that OpenShift can choose one.
@@ -38,7 +54,19 @@ def sidecar_for(operator: Operator, port: int) -> tuple[Manifest, list[Manifest]
         },
         "volumeMounts": mounts,
     }
-    return sidecar, volumes, notes
+    return {"name": NAME, "image": ""} | {key: value for key, value in fields.items() if value}, volumes, notes
+
+
+def _field(name: str, path: str) -> Manifest:
+    return {"name": name, "valueFrom": {"fieldRef": {"fieldPath": path}}}
+
+
+def _free_port(operator: Operator) -> int:
+    """A port that is mentioned nowhere. A port in use may appear only in a probe, an argument or a Service."""
+    template = operator.workload.manifest["spec"]["template"]
+    targets = [port.target_port or port.port for service in operator.services for port in service.spec.ports]
+    mentioned = re.findall(r"[0-9]+", json.dumps([template, targets]))
+    return next(port for port in itertools.count(DEFAULT_PORT) if str(port) not in mentioned)
 
 
 def _token_volume() -> Manifest:

@@ -5,22 +5,22 @@ import json
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
-from sidecar.base.manifests import annotation, name_of
+from sidecar.base.manifests import Manifest, annotation, name_of
 from sidecar.checks.objects import Object
 from sidecar.config import loading
-from sidecar.config.loading import Config
-from sidecar.inject.inventory import Inventory
-from sidecar.inject.views import Workload
+from sidecar.config.loading import INLINE, Config
+from sidecar.inject import inline, release_0_1_0
+from sidecar.inject.inventory import OWNER, Inventory
+from sidecar.inject.views import SOURCES, Workload
 from sidecar.plugin.check import ConfiguredCheck
-
-FILE = "config.yaml"
-SOURCES = "readygate/sources"  # The annotation that holds `Sources` as JSON.
 
 
 class Sources(Object, omit_defaults=True):
     """What a run made itself. A later run replaces only that. Each check is recorded by its name and its hash."""
 
+    owner: str = ""
     manifests: dict[str, str] = {}
     crd: dict[str, str] = {}
     sample: dict[str, str] = {}
@@ -30,9 +30,10 @@ class Sources(Object, omit_defaults=True):
 
 
 class Earlier(NamedTuple):
-    text: str = ""
+    value: str = ""  # Of READYGATE_INLINE_CONFIG.
     config: Config = Config(checks=())
     sources: Sources = Sources()
+    config_map: Manifest | None = None  # Only if release 0.1.0 made it.
 
     def checks_from(self, source: dict[str, str]) -> list[ConfiguredCheck]:
         return [check for check in self.config.checks if source.get(check.name) == hash_of(check)]
@@ -50,15 +51,19 @@ def hash_of(check: ConfiguredCheck) -> str:
 
 
 def earlier_run(inventory: Inventory, workload: Workload) -> Earlier:
-    if not (config_map := inventory.config_map_of(workload)):
+    if config_map := release_0_1_0.config_map_of(inventory, workload):
+        text = release_0_1_0.files_in(config_map)[release_0_1_0.FILE]
+        sources = replace(_sources(annotation(config_map, SOURCES)), owner=annotation(config_map, OWNER))
+        return Earlier(
+            text.replace("$", "$$"), loading.parse(text, f"ConfigMap {name_of(config_map)}"), sources, config_map
+        )
+    if not workload.is_gated:
         return Earlier()
-    try:
-        text = msgspec.convert(config_map.get("data"), dict[str, str])[FILE]
-    except (msgspec.MsgspecError, KeyError):
-        raise ValueError(f"ConfigMap {name_of(config_map)} has lost its {FILE}; remove it") from None
-    return Earlier(
-        text, loading.parse(text, f"ConfigMap {name_of(config_map)}"), _sources(annotation(config_map, SOURCES))
-    )
+    sources = _sources(annotation(workload.manifest["spec"]["template"], SOURCES))
+    variables = workload.sidecar.env if workload.sidecar else []
+    if not (value := next((str(v.get("value", "")) for v in variables if v.get("name") == INLINE), "")):
+        return Earlier(sources=sources)
+    return Earlier(value, loading.parse(inline.unescape(value), f"{INLINE} of {workload.title}"), sources)
 
 
 def _sources(text: str) -> Sources:

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from sidecar.base.manifests import Manifest, annotation, name_of, namespace_of
+from sidecar.base.manifests import Manifest, annotation, name_of
 from sidecar.checks.objects import CRDS, ClientConfig, Crd, Service, ServiceReference, WebhookConfiguration
 from sidecar.config.derived_checks import is_a, is_webhook_configuration, view
 from sidecar.inject.views import ApiService, Workload
 
+API_REGISTRATION = "apiregistration.k8s.io/v1"
 OWNER = "readygate/workload"  # On each object that `inject` makes.
 
 
@@ -17,7 +18,7 @@ class Inventory:
         self.objects = objects
         self.crds = {name_of(m): view(m, Crd) for m in objects if is_a(m, CRDS)}
         self.configurations = [view(m, WebhookConfiguration) for m in objects if is_webhook_configuration(m)]
-        self.api_services = [view(m, ApiService) for m in self.of("apiregistration.k8s.io/v1", "APIService")]
+        self.api_services = [view(m, ApiService) for m in self.of(API_REGISTRATION, "APIService")]
         self.services = [view(m, Service) for m in self.of("v1", "Service")]
         self.workloads = [
             replace(view(m, Workload), manifest=m) for m in self.of("apps/v1", "Deployment", "StatefulSet")
@@ -29,6 +30,10 @@ class Inventory:
 
     def of(self, api_version: str, *kinds: str) -> Iterator[Manifest]:
         return (m for m in self.objects if m["apiVersion"] == api_version and m["kind"] in kinds)
+
+    def shipped(self, api_version: str, *kinds: str) -> Iterator[Manifest]:
+        """Without the objects that an earlier run made."""
+        return (manifest for manifest in self.of(api_version, *kinds) if not annotation(manifest, OWNER))
 
     def clients(self, kind: str, name: str) -> list[ClientConfig]:
         """The webhooks of a `crd` or `admission` check, as far as the input shows them."""
@@ -52,15 +57,6 @@ class Inventory:
     def served_by(self, workload: Workload, references: Sequence[ServiceReference]) -> list[ServiceReference]:
         """Those of the references that lead to this workload's pods."""
         return [r for service in self.services_of(workload) for r in references if refers_to(r, service)]
-
-    def config_map_of(self, workload: Workload) -> Manifest | None:
-        """The ConfigMap that an earlier run made. It is found by the volume, because it may have been renamed."""
-        mounted = {volume.config_map.name for volume in workload.pod.volumes if volume.config_map}
-        for manifest in self.of("v1", "ConfigMap"):
-            is_beside = may_be_same_namespace(namespace_of(manifest), workload.metadata.namespace)
-            if annotation(manifest, OWNER) and name_of(manifest) in mounted and is_beside:
-                return manifest
-        return None
 
 
 def conversion_clients(crd: Crd) -> list[ClientConfig]:

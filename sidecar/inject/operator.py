@@ -5,10 +5,11 @@ from functools import cached_property
 
 from sidecar.base.manifests import Manifest, annotation
 from sidecar.checks.objects import Service, ServicePort, ServiceReference
+from sidecar.inject import release_0_1_0
 from sidecar.inject.inventory import OWNER, Inventory
 from sidecar.inject.views import Workload
 
-CHECKSUM = "readygate/checksum"  # On the pod template.
+SYNC_WAVE = "argocd.argoproj.io/sync-wave"
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Operator:
     inventory: Inventory
     workload: Workload
     namespace: str
+    earlier_owner: str = ""  # What an earlier run called the workload, which may have been renamed since.
 
     @cached_property
     def services(self) -> list[Service]:
@@ -24,9 +26,10 @@ class Operator:
 
     @cached_property
     def generated(self) -> list[Manifest]:
-        """The objects that an earlier run made for this workload, perhaps under another name."""
-        owners = {self._owner, annotation(self.inventory.config_map_of(self.workload) or {}, OWNER)} - {""}
-        return [manifest for manifest in self.inventory.objects if annotation(manifest, OWNER) in owners]
+        """The objects that an earlier run made for this workload."""
+        owners = {self.owner, self.earlier_owner} - {""}
+        made = [manifest for manifest in self.inventory.objects if annotation(manifest, OWNER) in owners]
+        return [m for m in made if m["kind"] != "ConfigMap" or not release_0_1_0.is_still_needed(m)]
 
     def own_service(self, reference: ServiceReference | None) -> Service | None:
         called = reference and (reference.namespace, reference.name)
@@ -59,8 +62,11 @@ class Operator:
         # If the workload names no namespace, its objects follow it to the namespace that is given to kubectl.
         if namespace and (workload.namespace or namespace != self.namespace):
             metadata["namespace"] = namespace
-        return {"apiVersion": api_version, "kind": kind, "metadata": metadata | {"annotations": {OWNER: self._owner}}}
+        annotations = {OWNER: self.owner}
+        if wave := annotation(self.workload.manifest, SYNC_WAVE):  # The pod needs the object in order to be Ready.
+            annotations[SYNC_WAVE] = wave
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata | {"annotations": annotations}}
 
     @property
-    def _owner(self) -> str:
+    def owner(self) -> str:
         return "/".join(filter(None, [self.workload.metadata.namespace, self.workload.title]))

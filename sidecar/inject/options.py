@@ -12,6 +12,7 @@ class Options(NamedTuple):
     image: str
     deployment: str = ""
     namespace: str = ""
+    sidecar_patch: Manifest | None = None
     # For each of the following, None keeps what an earlier run was given.
     early_route: bool | None = None
     dry_run: bool | None = None

@@ -73,8 +73,7 @@ def _match_with_earlier_run(
 
 def _updated(old: Manifest, new: Manifest) -> Manifest:
     annotations = old["metadata"]["annotations"] | new["metadata"]["annotations"]
-    data = {"data": old["data"] | new["data"]} if "data" in new else {}
-    return old | new | data | {"metadata": old["metadata"] | {"annotations": annotations}}
+    return old | new | {"metadata": old["metadata"] | {"annotations": annotations}}
 
 
 def _grants(role: Manifest) -> set[tuple[str, ...]]:

@@ -5,35 +5,38 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sidecar.base.manifests import Manifest, annotation, as_one, name_of
+from sidecar.base.manifests import Manifest, as_one, name_of
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.any import AnyCheck
 from sidecar.checks.api import ApiCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.checks.objects import ClientConfig, Crd, ServiceReference
+from sidecar.checks.objects import AdmissionWebhook, ClientConfig, Crd, ServiceReference, WebhookConfiguration
 from sidecar.config.derived_checks import crd_check, derived_checks, view
 from sidecar.config.loading import Config, merge
 from sidecar.inject.earlier import Earlier, Sources, earlier_run, hash_of
-from sidecar.inject.inventory import conversion_clients
+from sidecar.inject.inventory import API_REGISTRATION, conversion_clients
 from sidecar.inject.operator import Operator
 from sidecar.inject.options import Options
+from sidecar.inject.timeline import Timeline
 from sidecar.inject.views import ApiService, Workload
+from sidecar.kube.resources import Resource
 from sidecar.plugin.check import ConfiguredCheck
 
 
 class Plan(NamedTuple):
     config: Config  # Its `early_route` holds only the Services that the user listed.
     sources: Sources
+    unusable: list[AdmissionWebhook]  # Webhooks that are registered, but cannot work until the pod is Ready.
     notes: list[str]
 
 
 def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
     early_route = earlier.sources.early_route if options.early_route is None else options.early_route
     dry_run = earlier.sources.dry_run if options.dry_run is None else options.dry_run
-    derived, notes = _from_manifests(operator, early_route)
+    derived, unusable, notes = _from_manifests(operator, early_route)
     crds = earlier.checks_from(earlier.sources.crd) if options.crds is None else _from_crds(operator, options.crds)
-    derived, crds = ([_with_dry_run(check, dry_run) for check in checks] for checks in (derived, crds))
+    derived, crds = ([_with_dry_run(check, dry_run, unusable) for check in checks] for checks in (derived, crds))
     samples = earlier.checks_from(earlier.sources.sample) if options.samples is None else _from_samples(options.samples)
     users = options.config or earlier.users_config()
     written = [_self_contained(check) for check in users.checks]
@@ -52,45 +55,52 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
         return {check.name: hash_of(check) for check in source if check.name not in replaced}
 
     sources = Sources(
-        record(derived, written_names),
-        record(crds, written_names | derived_names),
-        record(samples, written_names),
+        manifests=record(derived, written_names),
+        crd=record(crds, written_names | derived_names),
+        sample=record(samples, written_names),
         early_route=early_route,
         dry_run=dry_run,
     )
-    return Plan(Config(early_route=users.early_route, checks=tuple(checks)), sources, notes)
+    return Plan(Config(early_route=users.early_route, checks=tuple(checks)), sources, unusable, notes)
 
 
-def _from_manifests(operator: Operator, early_route: bool) -> tuple[list[ConfiguredCheck], list[str]]:
-    inventory, checks, notes = operator.inventory, [], []
-    waiting_for_us = list(_waiting_for(operator))
+def _from_manifests(
+    operator: Operator, early_route: bool
+) -> tuple[list[ConfiguredCheck], list[AdmissionWebhook], list[str]]:
+    inventory, timeline, waiting_for_us = operator.inventory, Timeline(operator), list(_waiting_for(operator))
+    checks, notes = [], []
+    unusable: list[AdmissionWebhook] = []
+    left_out = set()  # A validating and a mutating configuration of one name share a check, which needs both.
     for manifest, check in derived_checks(inventory.objects):
         clients = inventory.clients(check.kind, name_of(manifest))
-        server = next((other for other in waiting_for_us if inventory.served_by(other, _references(clients))), None)
-        if _is_absent_hook(manifest):
-            notes.append(f"left out {check.name}: as a Helm hook, it is not there while the pod starts")
-        elif server:
-            notes.append(f"left out the webhook of {check.name}: {server.title} serves it, and waits for us")
+        references = _references(clients)
+        if why := timeline.why_absent(manifest):
+            notes.append(f"left out {check.name}: {why}")
+            left_out.add(check.name)
+            continue
+        own = conversion_clients(view(manifest, Crd)) if check.kind == "crd" else []
+        hooks = [] if check.kind == "crd" else view(manifest, WebhookConfiguration).webhooks
+        if why := timeline.why_webhooks_cannot_work(manifest, _references([*own, *(h.client_config for h in hooks)])):
+            unusable += (hook for hook in hooks if not hook.fails_open)
+        elif server := next((other for other in waiting_for_us if inventory.served_by(other, references)), None):
+            why = f"{server.title} serves it, and waits for us"
+        if why:
+            notes.append(f"left out the webhook of {check.name}: {why}")
             if isinstance(check.check, CrdCheck):
                 checks.append(ConfiguredCheck("crd", replace(check.check, conversion=False)))
-        else:
-            if not inventory.shows_webhooks_of(check.kind, name_of(manifest)):
-                notes.append(f"{check.name} has no webhooks, so the gate waits up to a minute for some to be filled in")
-            checks.append(_with_port(operator, check, clients))
-    for api in inventory.api_services:
-        if why_not := _why_not_checked(operator, api, waiting_for_us, early_route):
-            notes.append(f"left out APIService {api.metadata.name}: {why_not}")
+            else:
+                left_out.add(check.name)
+            continue
+        if not inventory.shows_webhooks_of(check.kind, name_of(manifest)):
+            notes.append(f"{check.name} has no webhooks, so the gate waits up to a minute for some to be filled in")
+        checks.append(_with_port(operator, check, clients))
+    for manifest, api in zip(inventory.of(API_REGISTRATION, "APIService"), inventory.api_services, strict=True):
+        if why := timeline.why_absent(manifest) or _why_not_checked(operator, api, waiting_for_us, early_route):
+            notes.append(f"left out APIService {api.metadata.name}: {why}")
         elif api.spec.service:
-            own = api.spec.service.name if operator.own_service(api.spec.service) else ""
-            checks.append(ConfiguredCheck("api", ApiCheck(f"{api.spec.group}/{api.spec.version}", own)))
-    return checks, notes
-
-
-def _is_absent_hook(manifest: Manifest) -> bool:
-    hook = annotation(manifest, "helm.sh/hook")
-    return bool(hook) and (
-        "pre-install" not in hook or "succeeded" in annotation(manifest, "helm.sh/hook-delete-policy")
-    )
+            service = api.spec.service.name if operator.own_service(api.spec.service) else ""
+            checks.append(ConfiguredCheck("api", ApiCheck(f"{api.spec.group}/{api.spec.version}", service)))
+    return [check for check in checks if check.name not in left_out], unusable, notes
 
 
 def _why_not_checked(operator: Operator, api: ApiService, waiting_for_us: list[Workload], early_route: bool) -> str:
@@ -131,8 +141,13 @@ def _with_port(operator: Operator, check: ConfiguredCheck, clients: list[ClientC
     return ConfiguredCheck(check.kind, replace(check.check, port=ports.pop())) if len(ports) == 1 else check
 
 
-def _with_dry_run(check: ConfiguredCheck, dry_run: bool) -> ConfiguredCheck:
-    return ConfiguredCheck("crd", replace(check.check, dry_run=dry_run)) if isinstance(check.check, CrdCheck) else check
+def _with_dry_run(configured: ConfiguredCheck, wanted: bool, unusable: list[AdmissionWebhook]) -> ConfiguredCheck:
+    if not isinstance(check := configured.check, CrdCheck):
+        return configured
+    plural, _, group = check.name.partition(".")
+    scopes = [Resource(group, "", plural, namespaced) for namespaced in (True, False)]
+    is_blocked = any(hook.covers_create(resource) for hook in unusable for resource in scopes)
+    return ConfiguredCheck("crd", replace(check, dry_run=wanted and not is_blocked))
 
 
 def _from_crds(operator: Operator, crds: Sequence[ConfiguredCheck | Manifest]) -> list[ConfiguredCheck]:

@@ -1,82 +1,87 @@
-"""Puts the sidecar, its probes and its volumes into a copy of the workload."""
+"""Puts the sidecar and its probes into a copy of the workload."""
 
 import copy
-import itertools
-import json
-import re
 from typing import Any
 
-from sidecar.base.addresses import DEFAULT_PORT
 from sidecar.base.manifests import Manifest
 from sidecar.config.derived_checks import view
-from sidecar.config.loading import DEFAULT_PATH
-from sidecar.inject import container, probes
-from sidecar.inject.container import NAME, TOKEN_VOLUME
-from sidecar.inject.operator import CHECKSUM, Operator
+from sidecar.config.loading import INLINE
+from sidecar.inject import probes, release_0_1_0
+from sidecar.inject.container import TOKEN_VOLUME, sidecar_for
+from sidecar.inject.earlier import Earlier
+from sidecar.inject.operator import Operator
+from sidecar.inject.options import Options
+from sidecar.inject.patch import patched
 from sidecar.inject.routing import Routing
-from sidecar.inject.views import Workload, WorkloadSpec
+from sidecar.inject.views import NAME, SOURCES, Workload
 
 
 def gated_workload(
-    operator: Operator, image: str, routing: Routing, config_map: str, checksum: str
+    operator: Operator, earlier: Earlier, options: Options, routing: Routing, config: str, sources: str
 ) -> tuple[Manifest, list[str]]:
     """The new manifest, and notes for the user. Whatever was tuned by hand since an earlier run stays."""
-    workload, notes = operator.workload, []
+    workload, notes, patch = operator.workload, [], options.sidecar_patch or {}
     manifest = copy.deepcopy(workload.manifest)
     template = manifest["spec"]["template"]
     pod = template["spec"]
-    if CHECKSUM not in workload.spec.template.metadata.annotations or not _named(pod["containers"]):
-        notes += _add_sidecar(operator, pod)
-    sidecar, volume = _named(pod["containers"]), _named(_child(pod, "volumes", []))
-    if not sidecar or not volume:
-        raise ValueError(f"{workload.title} has lost its volume {NAME}; restore it, or remove the sidecar too")
-    sidecar["image"] = image
-    _child(volume, "configMap", {})["name"] = config_map
-    _child(_child(template, "metadata", {}), "annotations", {})[CHECKSUM] = checksum
-    notes += probes.add_probes(view(manifest, Workload), pod, routing.webhook_ports)
+    if earlier.config_map:
+        release_0_1_0.migrate(workload, template, earlier.config_map)
+        notes.append("moved the checks from the ConfigMap into the pod template, and the gate's probe to the sidecar")
+    if not workload.is_gated:
+        _refuse_name_clash(workload)
+    if not workload.sidecar or earlier.config_map:
+        notes += _add_sidecar(operator, pod, with_resources="resources" not in patch)
+
+    index = next(index for index, container in enumerate(pod["containers"]) if container.get("name") == NAME)
+    own = {"image": options.image, "env": [{"name": INLINE, "value": config}]}
+    pod["containers"][index] = patched(patched(pod["containers"][index], patch), own)
+    _child(_child(template, "metadata", {}), "annotations", {})[SOURCES] = sources
+    gated = view(manifest, Workload)
+    _check_sidecar(gated)
+    notes += probes.add_probes(gated, pod, routing.webhook_ports)
     if workload.spec.min_ready_seconds < routing.min_ready_seconds:
         manifest["spec"]["minReadySeconds"] = routing.min_ready_seconds
-    if workload.kind == "Deployment" and _is_available_with_no_pod(workload.spec):
-        notes.append(
-            "warning: its strategy lets every pod be unavailable, so it is Available with no pod ready, which no "
-            "gate can prevent; set maxUnavailable to 0, or wait with `kubectl rollout status`"
-        )
     return manifest, notes
 
 
-def _add_sidecar(operator: Operator, pod: Manifest) -> list[str]:
-    before = operator.workload.pod
-    parts = [*before.containers, *before.init_containers, *before.volumes]
-    if any(part.name in (NAME, TOKEN_VOLUME) for part in parts):
-        raise ValueError(f"{operator.workload.title} has a container or volume called {NAME} already; remove it first")
-    port = _free_port(operator)
-    sidecar, volumes, notes = container.sidecar_for(operator, port)
-    sidecar["volumeMounts"].insert(0, {"name": NAME, "mountPath": DEFAULT_PATH.rpartition("/")[0], "readOnly": True})
-    pod["containers"].append(sidecar)
-    _child(pod, "volumes", []).extend([{"name": NAME}, *volumes])
-    return notes
+def _refuse_name_clash(workload: Workload) -> None:
+    pod = workload.pod
+    if any(part.name in (NAME, TOKEN_VOLUME) for part in [*pod.containers, *pod.init_containers, *pod.volumes]):
+        raise ValueError(f"{workload.title} has a container or volume called {NAME} already; remove it first")
 
 
-def _free_port(operator: Operator) -> int:
-    """A port that is mentioned nowhere. A port in use may appear only in a probe, an argument or a Service."""
-    template = operator.workload.manifest["spec"]["template"]
-    targets = [port.target_port or port.port for service in operator.services for port in service.spec.ports]
-    mentioned = re.findall(r"[0-9]+", json.dumps([template, targets]))
-    return next(port for port in itertools.count(DEFAULT_PORT) if str(port) not in mentioned)
+def _add_sidecar(operator: Operator, pod: Manifest, *, with_resources: bool) -> list[str]:
+    """If the pod has a sidecar already, it gets only what it lacks."""
+    containers = pod["containers"]
+    old: Manifest = next((container for container in containers if container.get("name") == NAME), {})
+    sidecar, volumes, notes = sidecar_for(operator, with_resources=with_resources and "resources" not in old)
+    if old:
+        sidecar = {
+            key: value for key, value in sidecar.items() if key in ("env", "envFrom", "resources", "volumeMounts")
+        }
+        containers[containers.index(old)] = patched(sidecar, old)
+    else:
+        containers.append(sidecar)
+    present = {volume.name for volume in operator.workload.pod.volumes}
+    if missing := [volume for volume in volumes if volume["name"] not in present]:
+        _child(pod, "volumes", []).extend(missing)
+    return [] if old else notes
 
 
-def _is_available_with_no_pod(spec: WorkloadSpec) -> bool:
-    def pods(amount: int | str) -> float:
-        return float(amount.rstrip("%")) * spec.replicas / 100 if isinstance(amount, str) else amount
-
-    update = spec.strategy.rolling_update
-    # If both amounts come to zero, Kubernetes lets one pod be unavailable.
-    allowed = int(pods(update.max_unavailable)) or int(not pods(update.max_surge))
-    return spec.strategy.type == "RollingUpdate" and allowed >= spec.replicas
-
-
-def _named(parts: list[Manifest]) -> Manifest | None:
-    return next((part for part in parts if part.get("name") == NAME), None)
+def _check_sidecar(workload: Workload) -> None:
+    """For what a patch or an edit by hand has added."""
+    assert workload.sidecar
+    if any(variable.get("name") == "READYGATE_CONFIG" for variable in workload.sidecar.env):
+        raise ValueError("the sidecar sets READYGATE_CONFIG; remove that, and pass the checks with --config")
+    volumes = {volume.name for volume in workload.pod.volumes} | {
+        claim.metadata.name for claim in workload.spec.volume_claim_templates
+    }
+    for mount in workload.sidecar.volume_mounts:
+        if str(mount.get("name")) not in volumes:
+            listed = ", ".join(sorted(volumes)) or "none"
+            raise ValueError(
+                f"the sidecar mounts the volume {mount.get('name')!r}, which the pod lacks; it has: {listed}"
+            )
 
 
 def _child(parent: Manifest, key: str, empty: Any) -> Any:

@@ -1,9 +1,8 @@
 """The probes, and the preStop sleep, that connect the gate to the kubelet."""
 
-from sidecar.base.addresses import DEFAULT_PORT
+from sidecar.base.addresses import DEFAULT_PORT, UNIX
 from sidecar.base.manifests import Manifest
-from sidecar.inject.container import NAME
-from sidecar.inject.views import Container, Workload
+from sidecar.inject.views import NAME, Container, Workload
 
 GATE, GATE_TIMEOUT = "/ready?wait=9&once=true", 10
 RECHECK, RECHECK_TIMEOUT = "/recheck?wait=30", 35
@@ -22,18 +21,15 @@ def add_probes(workload: Workload, pod: Manifest, webhook_ports: set[int]) -> li
     manifests = {container.name: m for container, m in zip(containers, pod["containers"], strict=True)}
     sidecar = next(container for container in containers if container.name == NAME)
     port = next((port.container_port for port in sidecar.ports), DEFAULT_PORT)
+    has_port = not any(str(variable.get("value")).startswith(UNIX) for variable in sidecar.env)
 
-    if not (sidecar.startup_probe and not _asks_plain_ready(sidecar, port)):
-        for container in containers:
-            if _asks_plain_ready(container, port):  # Release 0.1.0 put the gate there.
-                del manifests[container.name]["startupProbe"]
-        manifests[NAME]["startupProbe"] = _probe(GATE, port, GATE_TIMEOUT)
-        notes.append("the gate is the startupProbe of the sidecar")
-
+    if not sidecar.startup_probe:
+        action = _http_get(GATE, port) if has_port else {"exec": {"command": ["readygate", "probe", GATE]}}
+        manifests[NAME]["startupProbe"] = _probe(action, GATE_TIMEOUT)
     for container in _webhook_containers(workload, webhook_ports):
         manifest = manifests[container.name]
-        if not manifest.get("startupProbe"):
-            manifest["startupProbe"] = _probe(RECHECK, port, RECHECK_TIMEOUT)
+        if has_port and not container.startup_probe:
+            manifest["startupProbe"] = _probe(_http_get(RECHECK, port), RECHECK_TIMEOUT)
             notes.append(f"container {container.name} got a startupProbe that waits for its webhook after a restart")
         if workload.pods_overlap and not container.lifecycle.pre_stop:
             manifest["lifecycle"] = (manifest.get("lifecycle") or {}) | {
@@ -44,20 +40,12 @@ def add_probes(workload: Workload, pod: Manifest, webhook_ports: set[int]) -> li
     return notes
 
 
-def _probe(path: str, port: int, timeout: int) -> Manifest:
-    return {
-        "httpGet": {"path": path, "port": port},
-        "periodSeconds": 1,
-        "timeoutSeconds": timeout,
-        "failureThreshold": ENDLESS,
-    }
+def _http_get(path: str, port: int) -> Manifest:
+    return {"httpGet": {"path": path, "port": port}}
 
 
-def _asks_plain_ready(container: Container, port: int) -> bool:
-    request = container.startup_probe and container.startup_probe.http_get
-    return bool(
-        request and request.port in (port, NAME) and request.path.startswith("/ready") and "once=" not in request.path
-    )
+def _probe(action: Manifest, timeout: int) -> Manifest:
+    return action | {"periodSeconds": 1, "timeoutSeconds": timeout, "failureThreshold": ENDLESS}
 
 
 def _webhook_containers(workload: Workload, webhook_ports: set[int]) -> list[Container]:

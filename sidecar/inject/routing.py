@@ -45,13 +45,21 @@ class _DryRun(NamedTuple):
     expects_denial: bool = False
 
 
-def choose_routing(operator: Operator, checks: Sequence[ConfiguredCheck], *, early: bool) -> Routing:
+def choose_routing(
+    operator: Operator, checks: Sequence[ConfiguredCheck], unusable: list[AdmissionWebhook], *, early: bool
+) -> Routing:
     inventory, install = operator.inventory, OfflineInstall(operator, checks)
     dry_runs = list(_dry_runs(install, operator, checks))
     _refuse_endless_checks(operator, install, checks, [] if early else dry_runs)
+    for dry_run in (dry_run for dry_run in dry_runs if isinstance(dry_run.check.check, ApplyCheck)):
+        if hook := next((hook for hook in unusable if hook.covers_create(dry_run.resource)), None):
+            why = f"webhook {hook.name} cannot work until the pod is Ready"
+            raise ValueError(f"{dry_run.check.name} would wait for ever: {why}; leave that check out")
     called = inventory.webhook_references()
     guessed, notes = _guessed_services(operator, checks)
-    passed = [reference for dry_run in dry_runs for reference in _passes_through(operator, dry_run)]
+    # A Service whose webhooks have no check may come later than the pod, and a missing Service would hold the gate.
+    names = {check.name for check in checks}
+    passed = [reference for dry_run in dry_runs for reference in _passes_through(operator, dry_run, names)]
     apis = [check.check.service for check in checks if isinstance(check.check, ApiCheck) and check.check.service]
 
     provable = {service.metadata.name for service in map(operator.own_service, passed) if service}
@@ -127,11 +135,13 @@ def _dry_runs(install: OfflineInstall, operator: Operator, checks: Sequence[Conf
             yield from members[0] if all(members) else ()
 
 
-def _passes_through(operator: Operator, dry_run: _DryRun) -> Iterator[ServiceReference]:
+def _passes_through(operator: Operator, dry_run: _DryRun, checked: set[str]) -> Iterator[ServiceReference]:
     """The Services that must answer this dry run. A webhook with no rules yet is expected to get it."""
     inventory = operator.inventory
     clients = list(inventory.clients("crd", dry_run.resource.full_name)) if dry_run.needs_conversion else []
-    for hook in (hook for configuration in inventory.configurations for hook in configuration.webhooks):
+    for hook in (
+        hook for c in inventory.configurations if f"admission/{c.metadata.name}" in checked for hook in c.webhooks
+    ):
         must_answer = dry_run.expects_denial or not hook.fails_open
         if must_answer and (
             not hook.rules or (hook.covers_create(dry_run.resource) and _selects(operator, hook, dry_run))
@@ -173,7 +183,7 @@ def _refuse_endless_checks(
             if is_own and check.namespace in ("", operator.namespace):
                 raise ValueError(f"{configured.name} would wait for ever: that is the workload being gated")
     for dry_run in (dry_run for dry_run in unrouted if isinstance(dry_run.check.check, ApplyCheck)):
-        for service in map(operator.own_service, _passes_through(operator, dry_run)):
+        for service in map(operator.own_service, _passes_through(operator, dry_run, {check.name for check in checks})):
             if service and not service.spec.publish_not_ready_addresses:
                 raise ValueError(
                     f"{dry_run.check.name} would wait for ever: it needs a webhook that only this pod serves; "

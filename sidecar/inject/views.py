@@ -6,6 +6,10 @@ import msgspec
 
 from sidecar.checks.objects import Metadata, Object, ServiceReference, WithMetadata
 
+NAME = "readygate"  # Of the sidecar's container.
+SOURCES = "readygate/sources"  # An annotation on the template of a gated pod.
+CHECKSUM = "readygate/checksum"  # Release 0.1.0 marked a gated pod with this annotation.
+
 Amount = int | Annotated[str, msgspec.Meta(pattern="^[0-9]+%$")]
 
 
@@ -30,11 +34,21 @@ class Probe(Object):
     http_get: HttpGet | None = None
 
 
+class Resources(Object):
+    requests: dict[str, Any] = {}
+    limits: dict[str, Any] = {}
+
+
 class Container(Named):
     image: str = ""
     ports: list[ContainerPort] = []
-    env: list[Named] = []
-    volume_mounts: list[Named] = []
+    command: list[Any] = []
+    args: list[Any] = []
+    env: list[dict[str, Any]] = []
+    env_from: list[dict[str, Any]] = []
+    volume_mounts: list[dict[str, Any]] = []
+    resources: Resources = msgspec.field(default_factory=Resources)
+    restart_policy: str = ""
     startup_probe: Probe | None = None
     lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
 
@@ -51,6 +65,9 @@ class PodSpec(Object):
     service_account: str = ""
     automount_service_account_token: bool | None = None
     host_network: bool = False
+    node_selector: dict[str, Any] = {}
+    os: Named | None = None
+    resources: Resources = msgspec.field(default_factory=Resources)
     security_context: dict[str, Any] = {}
     termination_grace_period_seconds: int = 30
 
@@ -76,7 +93,9 @@ class Strategy(Object):
 
 class WorkloadSpec(Object):
     template: Template
+    selector: dict[str, Any] = {}
     replicas: int = 1
+    volume_claim_templates: list[WithMetadata] = []
     min_ready_seconds: int = 0
     strategy: Strategy = msgspec.field(default_factory=Strategy)
 
@@ -95,6 +114,14 @@ class Workload(WithMetadata):
         return self.spec.template.spec
 
     @property
+    def is_gated(self) -> bool:
+        return not {SOURCES, CHECKSUM}.isdisjoint(self.spec.template.metadata.annotations)
+
+    @property
+    def sidecar(self) -> Container | None:
+        return next((container for container in self.pod.containers if container.name == NAME), None)
+
+    @property
     def account(self) -> str:
         return self.pod.service_account_name or self.pod.service_account or "default"
 
@@ -110,7 +137,16 @@ class Subject(Named):
 
 
 class Binding(Object):
+    kind: str
     subjects: list[Subject] = []
+    role_ref: Named = msgspec.field(default_factory=Named)
+
+    def binds(self, account: str) -> bool:
+        return any(
+            (s.kind, s.name) == ("ServiceAccount", account)
+            or (s.kind == "Group" and s.name.startswith("system:serviceaccounts"))
+            for s in self.subjects
+        )
 
 
 class ApiServiceSpec(Object):

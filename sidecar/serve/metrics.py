@@ -35,6 +35,9 @@ class Metrics(Collector):
         saved = self.saved
         yield GaugeMetricFamily("readygate_open", "Whether the gate is open.", saved.was_open)
         yield GaugeMetricFamily("readygate_resting", "Whether the worker has exited to rest.", self.resting)
+        yield GaugeMetricFamily(
+            "readygate_forced_open", "Whether READYGATE_OPEN_AFTER opened it.", bool(saved.forced_open)
+        )
         if saved.time_to_open is not None:
             text = "From start until the gate first opened."
             yield GaugeMetricFamily("readygate_time_to_ready_seconds", text, saved.time_to_open)

@@ -5,11 +5,9 @@ import hashlib
 from contextlib import suppress
 
 from sidecar.base.errors import UsageError
-from sidecar.base.not_ready import Broken
 from sidecar.config import loading
 from sidecar.config.loading import Config
-from sidecar.plugin.check import Check, ConfiguredCheck
-from sidecar.plugin.context import Context
+from sidecar.serve import stand_ins
 from sidecar.serve.logs import log
 from sidecar.serve.saved import Saved
 
@@ -24,7 +22,7 @@ class Reloader:
         self._saved = saved
         self._path = loading.find_file(given_path)
 
-    async def load(self, *, has_opened: bool) -> Config:
+    async def load(self, *, must_stay_up: bool) -> Config:
         """The configuration that a new worker begins with. Raises UsageError if the sidecar should exit."""
         saved = self._saved
         if saved.good_config is not None:
@@ -37,11 +35,11 @@ class Reloader:
         try:
             return self._accept(found)
         except UsageError as error:
-            if not has_opened:
+            if not must_stay_up:
                 raise
             # An exit would take a working pod out of its Service.
             self._reject(error, "fix the configuration")
-            return Config(checks=(ConfiguredCheck("configuration", _BadConfiguration(str(error))),))
+            return stand_ins.bad_configuration(str(error))
 
     async def poll(self) -> Config | None:
         """The new configuration, if the file has changed and is good."""
@@ -82,18 +80,6 @@ class Reloader:
         self._saved.reload_failures += 1
         self._saved.config_is_valid = False
         log.error("configuration not reloaded", reason="BadConfiguration", cause=str(error), remedy=remedy)
-
-
-class _BadConfiguration(Check, frozen=True):
-    """Keeps /ready at 503 while there is no good configuration."""
-
-    cause: str
-
-    def label(self) -> str:
-        return ""
-
-    async def probe(self, context: Context) -> None:
-        raise Broken("BadConfiguration", self.cause, "fix the configuration", poll=False)
 
 
 def _hash(found: bytes | str) -> str:

@@ -47,7 +47,8 @@ class Reporter:
             self._saved.time_to_open = monotonic() - self._saved.started_at
         waited = monotonic() - self._closed_at
         log.info("gate open", waited=round(waited, 3))
-        self._events.post(OPEN, f"All checks are ready, after {waited:.1f}s")
+        if not self._saved.forced_open:
+            self._events.post(OPEN, f"All checks are ready, after {waited:.1f}s")
 
     def remind(self) -> None:
         """While the gate stays closed, says now and then what it is waiting for."""

@@ -15,6 +15,7 @@ class CheckHistory(msgspec.Struct, array_like=True):
 class Saved(msgspec.Struct):
     started_at: float  # By the monotonic clock, which all processes share.
     was_open: bool = False
+    forced_open: str = ""  # If READYGATE_OPEN_AFTER has opened the gate: what it was still waiting for.
     time_to_open: float | None = None
     checks: dict[str, CheckHistory] = {}
     events_sent: dict[str, int] = {}

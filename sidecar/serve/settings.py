@@ -14,6 +14,7 @@ class Settings:
         self.log_level = _choice(variables, "READYGATE_LOG_LEVEL", "info", levels)
         self.log_format = _choice(variables, "READYGATE_LOG_FORMAT", default_format, ["json", "console"])
         self.rest_after = _duration(variables, "READYGATE_REST_AFTER", 30)
+        self.open_after = _duration(variables, "READYGATE_OPEN_AFTER", float("inf"))
 
 
 def _default_format() -> str:

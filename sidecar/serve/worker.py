@@ -9,7 +9,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from sidecar.base.clock import Clock
+from sidecar.base.clock import NEVER, Clock
 from sidecar.base.errors import UsageError, describe
 from sidecar.base.process import run_loop
 from sidecar.base.tasks import CLOSE_GRACE, Tasks
@@ -19,9 +19,9 @@ from sidecar.engine.engine import Engine
 from sidecar.kube.access import Access
 from sidecar.kube.cluster import Cluster
 from sidecar.plugin.reads import Reads
-from sidecar.plugin.results import Result
+from sidecar.plugin.results import MAX_CAUSE, Result
 from sidecar.plugin.shared import Shared
-from sidecar.serve import logs
+from sidecar.serve import listen, logs, stand_ins
 from sidecar.serve.early_route.routes import EarlyRoutes
 from sidecar.serve.endpoints import Endpoints
 from sidecar.serve.events import Events
@@ -78,11 +78,12 @@ class Worker:
         loop, handover = asyncio.get_running_loop(), self._handover
         loop.add_signal_handler(signal.SIGTERM, self._request_stop)
         loop.add_reader(handover.channel, self._request_stop)
-        config = await self._reloader.load(has_opened=handover.has_opened)
+        will_open = handover.has_opened or handover.settings.open_after != NEVER
+        config = await self._reloader.load(must_stay_up=will_open)
         if handover.saved:
             log.info("waking")
         else:
-            log.info("serving", version=__version__, port=handover.listener.getsockname()[1], checks=len(config.checks))
+            log.info("serving", version=__version__, address=listen.address(), checks=len(config.checks))
         self._configure(config)
         self._server.start(handover.connections)
         await self._serve()
@@ -106,10 +107,14 @@ class Worker:
         clock, engine, saved = self._clock, self._engine, self._saved
         collected_at = clock.now()
         while True:
-            if (news := (saved.was_open, saved.seen_config)) != self._saved_for:  # In case this worker dies.
+            if (
+                news := (saved.was_open, saved.seen_config, saved.forced_open)
+            ) != self._saved_for:  # In case this worker dies.
                 self._saved_for = news
                 self._save()
-            await clock.wait(self._stop, until=clock.now() + TICK)
+            if clock.now() >= self._force_open_at():
+                self._force_open()
+            await clock.wait(self._stop, until=min(clock.now() + TICK, self._force_open_at()))
             if self._stop.done():
                 return
             if (config := await self._reloader.poll()) is not None:
@@ -125,7 +130,19 @@ class Worker:
             if may_rest and self._routes.are_done and not (self._server.has_clients or self._events.in_progress):
                 return
 
+    def _force_open_at(self) -> float:
+        saved = self._saved
+        is_open_already = saved.forced_open or saved.time_to_open is not None
+        return NEVER if is_open_already else saved.started_at + self._handover.settings.open_after
+
+    def _force_open(self) -> None:
+        waiting = ", ".join(f"{name} ({result.reason})" for name, result in self._engine.gate.waiting().items())
+        self._saved.forced_open = f"the gate was opened without waiting for {waiting or 'its checks'}"[:MAX_CAUSE]
+        self._configure(Config(checks=()))
+
     def _configure(self, config: Config) -> None:
+        if self._saved.forced_open:
+            config = stand_ins.forced_open(self._saved.forced_open)
         checks = merge(config.checks, self._routes.configure(config.early_route))
         known = self._saved.checks
         self._saved.checks = {check.name: known[check.name] for check in checks if check.name in known}

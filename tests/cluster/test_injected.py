@@ -28,7 +28,7 @@ def test_scalars_and_merges_mean_to_us_what_they_mean_to_kubectl(plane):
 def run_as_generated(plane, start, tmp_path, text):
     """Starts the sidecar with the account and the configuration that were generated."""
     items = objects.parse(text)
-    workload = next(item for item in items if "readygate/checksum" in str(item.get("spec", {}).get("template")))
+    workload = next(item for item in items if "readygate/sources" in str(item.get("spec", {}).get("template")))
     binding = next(
         item for item in items if item["kind"] == "ClusterRoleBinding" and "readygate" in objects.name_of(item)
     )

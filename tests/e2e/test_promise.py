@@ -151,10 +151,8 @@ def test_a_policy_whose_parameter_kind_is_new(node, stack):
 
 
 def test_a_pod_on_the_hosts_network(demo):
-    items = demo.objects()
-    next(item for item in items if item["kind"] == "Namespace")["metadata"]["labels"] = {
-        "pod-security.kubernetes.io/enforce": "privileged"
-    }
+    demo.allow_privileged()
+    items = [item for item in demo.objects() if item["kind"] != "Namespace"]
     pod_in(items)["hostNetwork"] = True
     demo.install(demo.inject(items))
     assert demo.first_apply() == ACCEPTED

@@ -36,6 +36,10 @@ class Demo:
         self.uninstall()
         self.node.api.delete(self._namespace, wait=False)
 
+    def allow_privileged(self):
+        self._namespace["metadata"]["labels"] = {"pod-security.kubernetes.io/enforce": "privileged"}
+        self.node.api.apply(self._namespace)
+
     def renamed(self, text):
         names = {"widget-system": self.namespace, "widget-operator": self.name, "example.com": self.group}
         for shipped, own in names.items():

@@ -53,8 +53,10 @@ def write_checks(path, checks):
 
 
 def injected_config(text):
-    """The text of the first configuration in the output of `inject`."""
-    return next(item["data"]["config.yaml"] for item in objects.parse(text) if "config.yaml" in item.get("data", {}))
+    """The first configuration in the output of `inject`, as the kubelet passes it to the sidecar."""
+    pods = [item["spec"]["template"]["spec"] for item in objects.parse(text) if "template" in item.get("spec", {})]
+    variables = [variable for pod in pods for container in pod["containers"] for variable in container.get("env", [])]
+    return next(v["value"] for v in variables if v["name"] == "READYGATE_INLINE_CONFIG").replace("$$", "$")
 
 
 class Sidecar:

@@ -1,56 +1,15 @@
 import difflib
 import json
-import subprocess
 
 import pytest
 import yaml
 
 from tests.lab import objects
-from tests.lab.sidecar import ROOT, injected_config, run, write_checks
+from tests.lab.injecting import FIXTURE, attempt, gate, plain, refusal, serving
+from tests.lab.sidecar import injected_config, write_checks
 
-FIXTURE = (ROOT / "tests/fixtures/operator.yaml").read_text()
 DERIVED = {"fingerprint": "2-fields-dca4a3d3", "dryRun": True}
 SAMPLE = {"apiVersion": "fixture.test/v2", "kind": "Gizmo", "metadata": {"name": "x"}, "match": "1e3"}
-
-
-class Output:
-    def __init__(self, result):
-        assert result.returncode == 0, result.stderr
-        self.text, self.notes = result.stdout, result.stderr
-        self.objects = objects.parse(self.text)
-        self.workload = next(item for item in self.objects if "readygate/checksum" in str(item.get("spec")))
-        self.pod = self.workload["spec"]["template"]["spec"]
-        self.sidecar = self.pod["containers"][-1]
-        config = yaml.safe_load(injected_config(self.text))
-        self.checks, self.early_route = config["checks"], config.get("earlyRoute", [])
-        self.min_ready = self.workload["spec"].get("minReadySeconds")
-
-    def one(self, kind):
-        [found] = [item for item in self.objects if item["kind"] == kind]
-        return found
-
-    def rules(self, kind):
-        rules = self.one(kind)["rules"]
-        return {(plural, " ".join(r["verbs"]), *r.get("resourceNames", ())) for r in rules for plural in r["resources"]}
-
-
-def attempt(source, *arguments):
-    text = source if isinstance(source, str) else yaml.safe_dump_all(source)
-    return run("inject", "--image", "readygate:1", *arguments, stdin=text)
-
-
-def gate(source, *arguments):
-    return Output(attempt(source, *arguments))
-
-
-def refusal(source, *arguments):
-    result = attempt(source, *arguments)
-    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
-    return result.stderr
-
-
-def plain(**options):
-    return [objects.crd("widgets.example.com"), objects.workload(name="op", namespace="ops", **options)]
 
 
 def with_spec(line):
@@ -87,8 +46,10 @@ def test_what_it_adds():
     assert sidecar["startupProbe"] == {"httpGet": gate_request, "timeoutSeconds": 10} | endless
     assert controller["startupProbe"] == {"httpGet": recheck, "timeoutSeconds": 35} | endless
     assert controller["lifecycle"] == {"preStop": {"sleep": {"seconds": 5}}}
-    assert sidecar["env"] == [{"name": "READYGATE_LISTEN", "value": ":8712"}]
-    assert "cpu" not in sidecar["resources"]["limits"]
+    assert (list(output.env), output.env["READYGATE_LISTEN"]) == (
+        ["READYGATE_LISTEN", "READYGATE_INLINE_CONFIG"],
+        ":8712",
+    )
     assert (output.early_route, output.min_ready) == (["gizmo-webhook"], None)
     assert "publishNotReadyAddresses" not in output.one("Service")["spec"]
     assert output.rules("Role") == {
@@ -141,20 +102,20 @@ def test_an_edit_does_not_leak_through_an_anchor():
 
 def test_a_later_run_updates_in_place_and_keeps_what_it_was_given(tmp_path):
     first = gate(FIXTURE, "--crd", "a.b.c", "--config", write_checks(tmp_path / "c.yaml", [{"resource": "secret/old"}]))
-    tuned = first.text.replace("memory: 160Mi", "memory: 1Gi # Ours.")
+    tuned = first.text.replace("readOnlyRootFilesystem: true", "readOnlyRootFilesystem: false # Ours.")
     assert gate(tuned, "--image", "readygate:2").text == tuned.replace("readygate:1", "readygate:2")
 
     config = write_checks(tmp_path / "c.yaml", [{"resource": {"ref": "deploy/db", "namespace": "data"}}])
     changed = gate(first.text, "--config", config)
     assert [next(iter(check)) for check in changed.checks] == ["crd", "admission", "crd", "resource"]
     assert "secret" not in changed.text
-    assert changed.workload["spec"]["template"]["metadata"] != first.workload["spec"]["template"]["metadata"]
+    assert changed.workload["spec"]["template"] != first.workload["spec"]["template"]
     assert [item["metadata"]["namespace"] for item in changed.objects if item["kind"] == "Role"] == ["gizmos", "data"]
     assert gate(changed.text, "--config", write_checks(config, [{"resource": "secret/old"}])).objects == first.objects
 
 
 def test_a_check_edited_by_hand_survives_a_later_run():
-    edited = gate(FIXTURE).text.replace("        - v2\n", "        - v2\n        fields: [match]\n")
+    edited = gate(FIXTURE).text.replace("      - v2\n", "      - v2\n" + " " * 18 + "fields: [match]\n")
     again = gate(edited)
     assert again.checks[0]["crd"]["fields"] == ["match"]
     assert gate(again.text).text == again.text
@@ -226,12 +187,12 @@ def test_one_replica_with_max_unavailable_1_is_pointed_out():
 
 
 def test_the_token_is_mounted_for_the_sidecar_alone_where_automount_is_off():
-    assert len(gate(FIXTURE).sidecar["volumeMounts"]) == 1
+    assert "volumeMounts" not in gate(FIXTURE).sidecar
     account_off = FIXTURE.replace(
         "kind: ServiceAccount\n", "kind: ServiceAccount\nautomountServiceAccountToken: false\n"
     )
     for output in (gate(account_off), gate(plain(pod={"automountServiceAccountToken": False}))):
-        assert output.sidecar["volumeMounts"][1]["mountPath"] == "/var/run/secrets/kubernetes.io/serviceaccount"
+        assert output.sidecar["volumeMounts"][0]["mountPath"] == "/var/run/secrets/kubernetes.io/serviceaccount"
         assert "volumeMounts" not in output.pod["containers"][0]
 
 
@@ -263,7 +224,7 @@ def test_the_namespace_is_found_or_asked_for():
         "gizmos": gate(by_webhook),
     }.items():
         assert output.one("ClusterRoleBinding")["subjects"][0]["namespace"] == namespace
-        assert "namespace" not in output.one("ConfigMap")["metadata"]
+        assert "namespace" not in output.one("Role")["metadata"]
     assert "is in namespace ops, not other" in refusal(plain(), "-n", "other")
 
 
@@ -296,33 +257,13 @@ def test_input_that_cannot_be_gated_is_refused(source, words):
     assert words in refusal(source)
 
 
-def test_a_secret_is_not_copied_into_the_configmap(tmp_path):
+def test_a_secret_is_not_copied_into_the_checks(tmp_path):
     (tmp_path / "s.json").write_text(json.dumps(objects.manifest("v1", "Secret", stringData={"a": "b"})))
     assert "a Secret would be copied" in refusal(FIXTURE, "--sample", tmp_path / "s.json")
 
 
 def test_input_past_the_size_limit_is_refused():
     assert "larger than the limit of 64 MiB" in refusal("", "/dev/zero")
-
-
-def test_what_release_0_1_0_stored_still_opens_whole():
-    stored = ROOT / "tests/fixtures/0.1.0"
-    assert run("validate", stored / "config.yaml").stdout.startswith("valid: 8 checks")
-    before = Output(subprocess.CompletedProcess([], 0, (stored / "injected.yaml").read_text(), ""))
-    after = gate(before.text)
-    assert len(after.checks) == 11
-    before.checks[0]["crd"] |= DERIVED
-    before.checks[2]["crd"] |= {"dryRun": True}
-    assert (after.checks, len(after.objects)) == (before.checks, len(before.objects))
-    paths = [container["startupProbe"]["httpGet"]["path"] for container in after.pod["containers"][1:]]
-    assert (paths, "# The one that matters" in after.text) == (["/recheck?wait=30", "/ready?wait=9&once=true"], True)
-    assert [container["image"] for container in after.pod["containers"]] == ["proxy", "gizmo", "readygate:1"]
-
-
-def serving(name, definition, **hook_fields):
-    client = {"service": {"name": name, "namespace": "ops"}}
-    configuration = objects.configuration(objects.hook(client, definition, **hook_fields), name=name)
-    return [objects.workload(name=name, namespace="ops"), objects.service(name, "ops"), configuration]
 
 
 def test_an_empty_webhook_configuration_is_waited_for():
@@ -341,11 +282,9 @@ def test_two_gated_workloads_do_not_wait_for_each_other():
     definition = objects.crd()
     first = gate([*serving("a", definition), *serving("b", definition)], "--deployment=a")
     both = attempt(first.text, "--deployment=b").stdout
-    configs = [item["data"]["config.yaml"] for item in yaml.safe_load_all(both) if item["kind"] == "ConfigMap"]
-    assert [[check["admission"]["name"] for check in yaml.safe_load(c)["checks"]] for c in configs] == [
-        ["a", "b"],
-        ["b"],
-    ]
+    configs = [injected_config(json.dumps(item)) for item in yaml.safe_load_all(both) if item["kind"] == "Deployment"]
+    names = [[check["admission"]["name"] for check in yaml.safe_load(config)["checks"]] for config in configs]
+    assert names == [["a", "b"], ["b"]]
     assert attempt(both, "--deployment=a").stdout == attempt(both, "--deployment=b").stdout == both
 
 
@@ -413,17 +352,29 @@ def test_a_later_run_follows_a_rename_and_restores_the_probe():
     items[-1]["metadata"]["name"] = "renamed"
     del items[-1]["spec"]["template"]["spec"]["containers"][1]["startupProbe"]
     output = gate(items)
-    assert output.pod["volumes"][0]["configMap"]["name"] == output.one("ConfigMap")["metadata"]["name"]
+    assert output.one("Role")["metadata"]["name"] == "renamed-readygate"
     assert (len(output.checks), len(output.objects)) == (2, len(items))
     assert "startupProbe" in output.sidecar
 
 
 def test_a_check_added_by_hand_does_not_freeze_the_derived_ones():
-    edited = gate(FIXTURE).text.replace("    checks:\n", "    checks:\n    - tcp: db:1  # Ours.\n")
+    edited = gate(FIXTURE).text.replace("    checks:\n", "    checks:\n" + " " * 14 + "- tcp: db:1  # Ours.\n")
     assert "# Ours." in gate(edited).text
     output = gate(edited.replace("{name: v2,", "{name: v3,"))
     assert output.checks[0]["crd"]["versions"] == ["v1", "v3"]
     assert output.checks[-1] == {"tcp": {"address": "db:1"}}
+
+
+def test_a_dollar_sign_stays_text_unless_the_user_wrote_it_for_the_kubelet(tmp_path):
+    output = gate(plain(), "--config", write_checks(tmp_path / "c.yaml", [{"file": "/$(A)/$$"}, {"dns": "host"}]))
+    assert "/$$(A)/$$$$" in output.env["READYGATE_INLINE_CONFIG"]
+    edited = output.text.replace("/$$$$", "/$(B)")
+    assert "/$$(A)/$(B)\n" in gate(edited, "--crd=a.b.c").env["READYGATE_INLINE_CONFIG"]
+
+
+def test_checks_that_are_too_large_for_a_variable_are_refused(tmp_path):
+    config = write_checks(tmp_path / "c.yaml", [{"exec": ["echo", "$" * 62_000]}])
+    assert "limit of 120 KiB for a variable; put them in a ConfigMap" in refusal(plain(), "--config", config)
 
 
 def test_what_kubectl_accepts_is_accepted():

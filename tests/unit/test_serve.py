@@ -1,16 +1,18 @@
 """The sidecar as a process, with checks that need no cluster."""
 
+import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from sidecar.base.version import __version__
-from tests.lab.local import consistently, eventually, free_port
-from tests.lab.sidecar import run, write_checks
+from tests.lab.local import consistently, eventually, free_port, kill, spawn
+from tests.lab.sidecar import READYGATE, environment, run, write_checks
 
 
 @pytest.fixture
@@ -223,3 +225,50 @@ def test_a_change_made_at_rest_holds_for_the_next_request(start, tmp_path, on_fl
     sidecar.logs(event="resting")
     mounted.update(on_flag)
     assert sidecar.get("/ready") == (503, "[pending] flag\n")
+
+
+def test_an_inline_configuration(start, on_flag, flag):
+    sidecar = start(READYGATE_INLINE_CONFIG=json.dumps({"checks": on_flag}), READYGATE_REST_AFTER="0s")
+    sidecar.says("FileNotFound")
+    flag.touch()
+    sidecar.rests()
+    assert sidecar.get("/ready") == (200, "[ready] flag\n")
+
+
+@pytest.mark.parametrize("after", ["0s", "1s"])
+def test_open_after_opens_the_gate_whatever_the_checks_say(start, on_flag, after):
+    sidecar = start(on_flag, READYGATE_OPEN_AFTER=after, READYGATE_REST_AFTER="0s")
+    assert sidecar.get("/ready?wait=20") == (200, "[ready] READYGATE_OPEN_AFTER\n")
+    assert sidecar.logs(event="gate open")["waited"] >= 0.9 * int(after[0])
+    assert "without waiting for flag" in sidecar.logs(reason="ForcedOpen", level="warning")["cause"]
+    sidecar.rests()
+    assert (sidecar.status(), sidecar.metric("readygate_forced_open")) == (200, 1)
+
+
+def test_open_after_also_covers_a_bad_configuration(start):
+    start("checks: [{fiel: /}]", READYGATE_OPEN_AFTER="0s").opens()
+
+
+def test_open_after_does_nothing_once_the_gate_has_opened_by_itself(start, tmp_path, flag):
+    flag.touch()
+    sidecar = start([{"file": str(flag)}], READYGATE_OPEN_AFTER="2s")
+    sidecar.opens()
+    flag.unlink()
+    sidecar.closes()
+    assert (sidecar.status(2.5), sidecar.metric("readygate_forced_open")) == (503, 0)
+
+
+def test_a_unix_socket_and_the_probe_command(stack, tmp_path, on_flag, flag):
+    variables = {"READYGATE_LISTEN": f"unix:{tmp_path}/s", "READYGATE_INLINE_CONFIG": json.dumps({"checks": on_flag})}
+    result = run("probe", **variables)
+    assert (result.returncode, "does not answer" in result.stdout) == (1, True)
+    for code, body in [(1, "[pending] flag\n"), (0, "[ready] flag\n")]:  # The second start finds the first one's file.
+        process = spawn([READYGATE, "serve"], env=environment(**variables), stderr=subprocess.DEVNULL)
+        stack.callback(kill, process)
+        eventually(lambda: run("probe", "/healthz", **variables).returncode == 0)
+        assert "Address already in use" in run("serve", **variables).stderr
+        result = run("probe", "/ready?wait=0.2", **variables)
+        assert (result.returncode, result.stdout) == (code, body)
+        process.terminate()
+        process.wait()
+        flag.touch()

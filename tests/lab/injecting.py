@@ -1,0 +1,60 @@
+"""Runs `readygate inject`, and reads its output."""
+
+import yaml
+
+from tests.lab import objects
+from tests.lab.sidecar import ROOT, injected_config, run
+
+FIXTURE = (ROOT / "tests/fixtures/operator.yaml").read_text()
+
+
+class Output:
+    def __init__(self, result):
+        assert result.returncode == 0, result.stderr
+        self.text, self.notes = result.stdout, result.stderr
+        self.objects = objects.parse(self.text)
+        self.workload = next(item for item in self.objects if "readygate/sources" in str(item.get("spec")))
+        self.pod = self.workload["spec"]["template"]["spec"]
+        self.sidecar = self.pod["containers"][-1]
+        self.env = {
+            variable["name"]: variable.get("value", variable.get("valueFrom")) for variable in self.sidecar["env"]
+        }
+        config = yaml.safe_load(injected_config(self.text))
+        self.checks, self.early_route = config["checks"], config.get("earlyRoute", [])
+        self.min_ready = self.workload["spec"].get("minReadySeconds")
+
+    def all(self, kind):
+        return [item for item in self.objects if item["kind"] == kind]
+
+    def one(self, kind):
+        [found] = self.all(kind)
+        return found
+
+    def rules(self, kind):
+        rules = self.one(kind)["rules"]
+        return {(plural, " ".join(r["verbs"]), *r.get("resourceNames", ())) for r in rules for plural in r["resources"]}
+
+
+def attempt(source, *arguments):
+    text = source if isinstance(source, str) else yaml.safe_dump_all(source)
+    return run("inject", "--image", "readygate:1", *arguments, stdin=text)
+
+
+def gate(source, *arguments):
+    return Output(attempt(source, *arguments))
+
+
+def refusal(source, *arguments):
+    result = attempt(source, *arguments)
+    assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
+    return result.stderr
+
+
+def plain(**options):
+    return [objects.crd("widgets.example.com"), objects.workload(name="op", namespace="ops", **options)]
+
+
+def serving(name, definition, **hook_fields):
+    client = {"service": {"name": name, "namespace": "ops"}}
+    configuration = objects.configuration(objects.hook(client, definition, **hook_fields), name=name)
+    return [objects.workload(name=name, namespace="ops"), objects.service(name, "ops"), configuration]
