@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from sidecar.base.not_ready import Broken as Broken
     from sidecar.base.not_ready import Forbidden as Forbidden
     from sidecar.base.not_ready import NotReady as NotReady
+    from sidecar.base.not_ready import ServerError as ServerError
     from sidecar.base.not_ready import Unknown as Unknown
     from sidecar.base.not_ready import UntrustedCertificate as UntrustedCertificate
     from sidecar.base.tasks import all_of as all_of
@@ -46,7 +47,7 @@ else:
         "base.errors": ("UsageError",),
         "base.manifests": ("objects_in", "objects_in_file"),
         "base.network": ("USER_AGENT", "dial_failure", "read_up_to"),
-        "base.not_ready": ("Broken", "Forbidden", "NotReady", "Unknown", "UntrustedCertificate"),
+        "base.not_ready": ("Broken", "Forbidden", "NotReady", "ServerError", "Unknown", "UntrustedCertificate"),
         "base.tasks": ("all_of", "one_of"),
         "base.tls": ("tls_context",),
         "base.yamltree": ("parse_scalar",),

@@ -48,5 +48,9 @@ class Forbidden(Unknown):
     """The account may not make this request."""
 
 
+class ServerError(Unknown):
+    """The API server answered, with an error that is not about credentials or load."""
+
+
 class NoCredentials(Unknown):
     """There is no token or kubeconfig to reach a cluster with."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sidecar import LIST_API_SERVERS, Check, Context, Install, NotReady, Permission, is_dns_name
+from sidecar import LIST_API_SERVERS, Check, Context, Install, NotReady, Permission, Resource, is_dns_name
 
 
 class ApiCheck(Check, frozen=True):
@@ -22,8 +22,13 @@ class ApiCheck(Check, frozen=True):
         yield LIST_API_SERVERS
 
     async def probe(self, context: Context) -> None:
+        name, _, version = self.resource.partition("/")
+        plural, _, group = name.partition(".")
+        found = await context.find_resource(group, plural, version)
+        if not found and version and group:
+            found = await context.find_resource(name, "*", version)
         try:
-            await self._require(context)
+            await self._require(context, found)
         except NotReady as error:
             route = context.routes.get(self.service)
             if not route or route.can_be_proved:
@@ -31,14 +36,9 @@ class ApiCheck(Check, frozen=True):
             # The API server does not reach this pod, so its answer says nothing about this pod.
             context.delay(error, 0)
 
-    async def _require(self, context: Context) -> None:
-        name, _, version = self.resource.partition("/")
-        plural, _, group = name.partition(".")
-        found = await context.find_resource(group, plural, version)
-        if not found and version and group:
-            found = await context.find_resource(name, "*", version)
+    async def _require(self, context: Context, found: Resource | None) -> None:
         if not found:
-            similar = await context.similar_resource(name)
+            similar = await context.similar_resource(self.resource.partition("/")[0])
             remedy = f"did you mean {similar}?" if similar else "install what provides it"
             raise NotReady("KindNotServed", f"{self.resource} is not in discovery", remedy)
         await context.require_discovery([found])

@@ -83,11 +83,10 @@ class ApplyCheck(Check, frozen=True):
             return
         if (resource.group, resource.plural) == ("", "secrets"):  # The server may quote its values.
             error.cause = "the dry run of a Secret did not go as expected"
-        own_webhooks = {webhook.own_service for webhook in dry_run.own_webhooks}
-        services = dry_run.unreachable_own_services(refusal) if refusal else own_webhooks
+        services = dry_run.own_services_that_judged(refusal)
         routes = [context.routes[service] for service in services if service in context.routes]
         if routes and not all(route.can_be_proved for route in routes):
-            # The call did not go to this pod. A broken old pod, or no route at all, must not lock this pod out.
+            # The call did not go to this pod. An old pod, or no route at all, must not lock this pod out.
             context.delay(error, 0)
             return
         if context.pod and not routes and (not refusal or refusal.service[0] == context.pod.namespace):

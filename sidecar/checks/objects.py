@@ -140,14 +140,33 @@ class Rule(Object):
         return "" in self.subresources_of(resource) and not {"*", "CREATE"}.isdisjoint(self.operations)
 
 
+class Requirement(Object):
+    key: str
+    operator: str
+    values: list[Any] = []
+
+    def matches(self, labels: dict[str, Any]) -> bool:
+        is_met = self.key in labels and (self.operator in ("Exists", "DoesNotExist") or labels[self.key] in self.values)
+        return is_met == (self.operator in ("In", "Exists"))
+
+
+class LabelSelector(Object):
+    match_labels: dict[str, Any] = {}
+    match_expressions: list[Requirement] = []
+
+    def matches(self, labels: dict[str, Any]) -> bool:
+        has_labels = all(labels.get(key) == value for key, value in self.match_labels.items())
+        return has_labels and all(requirement.matches(labels) for requirement in self.match_expressions)
+
+
 class AdmissionWebhook(Object):
     name: str
     client_config: ClientConfig
     admission_review_versions: list[str] = []
     rules: list[Rule] | None = None
     failure_policy: str = "Fail"
-    namespace_selector: dict[str, Any] = {}
-    object_selector: dict[str, Any] = {}
+    namespace_selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
+    object_selector: LabelSelector = msgspec.field(default_factory=LabelSelector)
     match_conditions: list[Any] = []
     timeout_seconds: int = 10
     match_policy: str = "Equivalent"
@@ -160,6 +179,15 @@ class AdmissionWebhook(Object):
         """By default, a rule for one version of a resource also covers its other versions."""
         wanted = resource._replace(version="") if self.match_policy == "Equivalent" else resource
         return any(rule.covers_create(wanted) for rule in self.rules or ())
+
+    def surely_selects(self, resource: Resource, metadata: dict[str, Any], namespace_labels: dict[str, Any]) -> bool:
+        """Whether the selectors take such an object. Match conditions are CEL, which may say anything."""
+        labels, name_label = metadata.get("labels"), {"kubernetes.io/metadata.name": metadata.get("namespace")}
+        return (
+            not self.match_conditions
+            and self.object_selector.matches(labels if isinstance(labels, dict) else {})
+            and (not resource.namespaced or self.namespace_selector.matches(namespace_labels | name_label))
+        )
 
 
 class WebhookConfiguration(WithMetadata):

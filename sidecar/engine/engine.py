@@ -5,11 +5,11 @@ from typing import Protocol
 
 from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
 from sidecar.base.tasks import Tasks
-from sidecar.engine.gate import Gate, GateState
+from sidecar.engine.gate import FRESH_FOR, Gate, GateState
 from sidecar.engine.prober import NewReads
 from sidecar.engine.scheduler import Job, Scheduler
 from sidecar.plugin.check import ConfiguredCheck
-from sidecar.plugin.results import Result
+from sidecar.plugin.results import Result, State
 from sidecar.plugin.shared import Shared
 
 # Seconds that a request waits for a closed gate to get missing results. It is within a probe's default timeout.
@@ -36,7 +36,7 @@ class Engine:
         self._clock, self._shared = clock, shared
         self._scheduler = Scheduler(clock, tasks, new_reads, shared)
         self._jobs: dict[str, Job] = {}
-        self._gate_moved = Signal()
+        self._gate_moved, self._operator_called = Signal(), Signal()
         self._next_refresh_at = LONG_AGO
         self._draining = False
 
@@ -56,7 +56,7 @@ class Engine:
         asked_at = now = self.asked_at = self._clock.now()
         while not gate.is_open_for(asked_at):
             if gate.state is GateState.OPEN and now >= self._next_refresh_at:
-                self._next_refresh_at = now + min(REFRESH_GAP_PER_CHECK * len(self._jobs), MAX_REFRESH_GAP)
+                self._space_out_refreshes()
                 self._probe_again(gate.refresh(now))
                 continue
             deadline = asked_at + max(wait, self._time_to_decide())
@@ -67,6 +67,28 @@ class Engine:
             now = self.asked_at = self._clock.now()
         return True
 
+    async def recheck(self, wait: float) -> None:
+        """Returns when the checks that call the operator pass by fresh results. If there are none, all checks count.
+
+        Any other check may have become false for good, and that must not keep a working operator out of its Service.
+        """
+        since = self._clock.now() - FRESH_FOR
+        await self.first_results()
+        if not any(job.result.calls_operator for job in self._jobs.values()):
+            await self.ask(wait)
+            return
+        while not self._draining:
+            now = self.asked_at = self._clock.now()
+            jobs = [job for job in self._jobs.values() if job.result.calls_operator]
+            if all(job.began >= since and job.result.state is not State.PENDING for job in jobs):
+                return
+            old = [job for job in jobs if job.latest_began < since]
+            if old and now >= self._next_refresh_at:
+                self._space_out_refreshes()
+                for job in old:
+                    self._scheduler.request(job, since)
+            await self._clock.wait(self._operator_called.next(), until=self._next_refresh_at if old else NEVER)
+
     async def first_results(self) -> None:
         """Returns when every check has had its chance to pass."""
         while self.gate.is_undecided and not self._draining:
@@ -76,6 +98,10 @@ class Engine:
         """Answers the requests that are waiting, and lets no later request wait."""
         self._draining = True
         self._gate_moved.send()
+        self._operator_called.send()
+
+    def _space_out_refreshes(self) -> None:
+        self._next_refresh_at = self._clock.now() + min(REFRESH_GAP_PER_CHECK * len(self._jobs), MAX_REFRESH_GAP)
 
     def _start(self, check: ConfiguredCheck) -> Job:
         return self._scheduler.start(check, self._record, others_are_ready=lambda: self.gate.blocking <= {check.name})
@@ -90,6 +116,8 @@ class Engine:
         gate, name = self.gate, job.check.name
         before, state, was_undecided = gate.results[name], gate.state, gate.is_undecided
         self._probe_again(gate.record(name, job.result, job.began, self._clock.now()))
+        if job.result.calls_operator or before.calls_operator:
+            self._operator_called.send()
         if job.changed or job.result.remedy != before.remedy:
             for observer in self.observers:
                 observer.check_changed(name, job.result)

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Hashable
 
-from sidecar.base.clock import Clock
+from sidecar.base.clock import LONG_AGO, Clock
 from sidecar.base.errors import describe
 from sidecar.base.not_ready import Broken, Deferred, NotReady, Unknown
 from sidecar.engine.gate import FRESH_FOR
@@ -28,7 +28,7 @@ class Prober:
         self._check, self._clock, self._new_reads = check, clock, new_reads
         self._shared, self._others = shared, others
         self._memory: Memory = {}
-        self._delayed_since: dict[str, float] = {}
+        self._delayed_since = dict.fromkeys(shared.expired_delays.get(check.name, ()), LONG_AGO)
         # The older attempts are kept until the probe ends, so that their watches keep running.
         self._attempts: list[Attempt] = []
         self._task: asyncio.Task[Result] | None = None
@@ -47,7 +47,9 @@ class Prober:
         *older, last = self._attempts
         was_ready = self.result.state is State.READY or self.result.was_ready
         self.result = result._replace(
-            was_ready=was_ready and result.state is State.UNKNOWN, reached_last_step=last.reached_last_step
+            was_ready=was_ready and result.state is State.UNKNOWN,
+            reached_last_step=last.reached_last_step,
+            calls_operator=last.calls_operator,
         )
         self._attempts = [last]
         last.reads.listen(on_change, waiting=result.state is not State.READY and not result.is_deferred)
@@ -122,14 +124,18 @@ class Prober:
     def _judge(self, attempt: Attempt, error: NotReady | None) -> Result:
         """A delay keeps the check pending until it has lasted for its `max_wait`. Then it is a warning."""
         now, known = self._clock.now(), self._delayed_since
-        # A probe that failed may not have come as far as a delay, so only a probe that passed can end one.
-        self._delayed_since = (known if error else {}) | {topic: known.get(topic, now) for topic in attempt.delays}
+        # A probe that failed may not have come as far as a delay, so only a probe with no problem ends the delays.
+        self._delayed_since = (known if error or attempt.delays else {}) | {
+            topic: known.get(topic, now) for topic in attempt.delays
+        }
         delays = attempt.delays.items()
         running = [delay for topic, delay in delays if now < self._delayed_since[topic] + delay.max_wait]
         if running and (not error or isinstance(error, Deferred)):
             weak, max_wait = running[0]
             cause = f"{weak.cause} (this delays the gate for at most {max_wait:g}s)"
             return result_of(NotReady(weak.reason, cause, weak.remedy))
+        if not error:
+            self._shared.expired_delays[self._check.name] = list(attempt.delays)
         result = result_of(error, invert=self._check.invert)
         if result.state is State.READY and not error and attempt.delays:
             return result_of(next(iter(attempt.delays.values())).error)._replace(state=State.READY)

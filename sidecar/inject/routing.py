@@ -5,9 +5,7 @@ is all that can be done.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
-
-import msgspec
+from typing import NamedTuple
 
 from sidecar.base.manifests import Manifest, name_of, namespace_of
 from sidecar.checks.admission import AdmissionCheck
@@ -15,12 +13,12 @@ from sidecar.checks.any import AnyCheck
 from sidecar.checks.api import ApiCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.checks.objects import AdmissionWebhook, Service, ServiceReference
+from sidecar.checks.objects import AdmissionWebhook, Service, ServiceReference, WithMetadata
 from sidecar.checks.resource import ResourceCheck
+from sidecar.config.derived_checks import view
 from sidecar.inject.install import OfflineInstall
 from sidecar.inject.inventory import refers_to
 from sidecar.inject.operator import Operator
-from sidecar.inject.views import LabelSelector
 from sidecar.kube.resources import Resource, spelling_of
 from sidecar.plugin.check import ConfiguredCheck
 
@@ -152,24 +150,9 @@ def _passes_through(operator: Operator, dry_run: _DryRun, checked: set[str]) -> 
 
 def _selects(operator: Operator, hook: AdmissionWebhook, dry_run: _DryRun) -> bool:
     namespace = namespace_of({"metadata": dry_run.metadata}) or operator.namespace
-    manifest = next((m for m in operator.inventory.of("v1", "Namespace") if name_of(m) == namespace), {})
-    namespace_labels = _labels(manifest.get("metadata") or {}) | {"kubernetes.io/metadata.name": namespace}
-    try:
-        by_namespace, by_object = (
-            msgspec.convert(s, LabelSelector) for s in (hook.namespace_selector, hook.object_selector)
-        )
-    except msgspec.ValidationError as error:
-        raise ValueError(f"a selector of webhook {hook.name}: {error}") from None
-    # Match conditions are CEL, which may say anything.
-    return (
-        not hook.match_conditions
-        and by_object.matches(_labels(dry_run.metadata))
-        and (not dry_run.resource.namespaced or by_namespace.matches(namespace_labels))
-    )
-
-
-def _labels(metadata: Manifest) -> dict[str, Any]:
-    return labels if isinstance(labels := metadata.get("labels"), dict) else {}
+    shipped = [view(m, WithMetadata) for m in operator.inventory.of("v1", "Namespace") if name_of(m) == namespace]
+    labels = shipped[0].metadata.labels if shipped else {}
+    return hook.surely_selects(dry_run.resource, dry_run.metadata | {"namespace": namespace}, labels)
 
 
 def _refuse_endless_checks(

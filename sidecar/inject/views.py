@@ -157,22 +157,3 @@ class ApiServiceSpec(Object):
 
 class ApiService(WithMetadata):
     spec: ApiServiceSpec
-
-
-class Requirement(Object):
-    key: str
-    operator: str
-    values: list[Any] = []
-
-    def matches(self, labels: dict[str, Any]) -> bool:
-        is_met = self.key in labels and (self.operator in ("Exists", "DoesNotExist") or labels[self.key] in self.values)
-        return is_met == (self.operator in ("In", "Exists"))
-
-
-class LabelSelector(Object):
-    match_labels: dict[str, Any] = {}
-    match_expressions: list[Requirement] = []
-
-    def matches(self, labels: dict[str, Any]) -> bool:
-        has_labels = all(labels.get(key) == value for key, value in self.match_labels.items())
-        return has_labels and all(requirement.matches(labels) for requirement in self.match_expressions)

@@ -11,7 +11,7 @@ import aiohttp
 
 from sidecar.base.errors import describe
 from sidecar.base.network import read_up_to
-from sidecar.base.not_ready import Forbidden, NotReady, Unknown
+from sidecar.base.not_ready import Forbidden, NotReady, ServerError, Unknown
 from sidecar.kube.access import Access
 from sidecar.kube.connection import Connection, connect
 from sidecar.kube.messages import JSON, MAX_BODY, Request, Response, Throttled, TooLarge, Unreachable
@@ -45,8 +45,7 @@ class Client:
     async def fetch(self, request: Request, parse: Callable[[Response], T]) -> T:
         """An answer that `parse` cannot read counts as a failure of the server, and slows the next requests."""
         key, is_read = _key(request), request.method == "GET"
-        # A dry run waits on webhooks, so only its check's deadline applies.
-        max_silence = None if not is_read else SLOW_READ if key in self._slow else QUICK_READ
+        max_silence = request.timeout if not is_read else SLOW_READ if key in self._slow else QUICK_READ
         async with self._pacer(request).turn(key, "reads" if is_read else "writes"):
             started = monotonic()
             async with self._open(request, silence=max_silence) as response:
@@ -150,7 +149,7 @@ class Client:
             return Unknown("Unauthorized", cause, "renew the credentials; they are read again on each try")
         if answer.status in (403, 405):  # Some aggregated APIs cannot be watched.
             return Forbidden("Forbidden", answer.message, request.needs.remedy() if request.needs else "")
-        return Throttled("Throttled", cause) if answer.status == 429 else Unknown("ApiError", cause)
+        return Throttled("Throttled", cause) if answer.status == 429 else ServerError("ApiError", cause)
 
 
 def _key(request: Request) -> str:

@@ -60,6 +60,7 @@ class Request(NamedTuple):
     # Which error responses answer the question. The others are failures of the server.
     is_answer: Callable[[Response], bool] = lambda response: response.status == 404
     max_body: int = MAX_BODY
+    timeout: float | None = None  # For a write: seconds for the answer, without the time spent in the queue.
 
 
 def decode(data: bytes | bytearray | msgspec.Raw, into: type[T]) -> T:

@@ -33,3 +33,4 @@ class Attempt:
     delays: dict[str, Delay] = field(default_factory=dict)
     extra_time: float = 0
     reached_last_step: bool = False
+    calls_operator: bool = False

@@ -151,6 +151,10 @@ class Context:
         if not self._attempt.others.are_ready():
             raise Deferred("WaitingForOtherChecks", "its last step follows the other checks", poll=False)
 
+    def calls_operator(self) -> None:
+        """Says that this probe calls the operator in this pod. After its restart, `/recheck` waits for such checks."""
+        self._attempt.calls_operator = True
+
     def shared(self, topic: str) -> dict[str, Any]:
         """A mapping that all the checks of this gate share."""
         return self._attempt.shared.topics[topic]

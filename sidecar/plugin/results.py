@@ -24,6 +24,7 @@ class Result(NamedTuple):
     error_type: type[NotReady] = NotReady
     was_ready: bool = False  # For an unknown result: whether the last known result was ready.
     reached_last_step: bool = False
+    calls_operator: bool = False
 
     @property
     def is_warning(self) -> bool:

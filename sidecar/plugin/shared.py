@@ -24,4 +24,5 @@ class Route(Enum):
 class Shared:
     has_opened: bool = False  # Whether the gate has ever opened in this pod.
     routes: dict[str, Route] = field(default_factory=dict)  # For each Service in `earlyRoute`.
+    expired_delays: dict[str, list[str]] = field(default_factory=dict)  # By check, the topics that are warnings now.
     topics: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))

@@ -46,7 +46,7 @@ class Endpoints:
             return web.Response(body=answers.HAS_OPENED, headers=_TEXT)
         if await self._engine.ask(wait):
             return web.Response(body=self._body_when_open(), headers=_TEXT)
-        return web.Response(status=503, body=self._body_when_closed(), headers=_TEXT)
+        return web.Response(status=503, body=self._state_of_each_check(), headers=_TEXT)
 
     async def _recheck(self, request: web.BaseRequest) -> web.Response:
         """Always 200, and never later than `wait`. It may hold a restarted operator back, but must never stop it."""
@@ -55,9 +55,8 @@ class Endpoints:
         wait = _wait_in(request) or 0
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
-                if await self._engine.ask(wait):
-                    return web.Response(body=self._body_when_open(), headers=_TEXT)
-        return web.Response(body=self._body_when_closed(), headers=_TEXT)
+                await self._engine.recheck(wait)
+        return web.Response(body=self._state_of_each_check(), headers=_TEXT)
 
     def _body_when_open(self) -> bytes:
         results = self._engine.gate.results
@@ -66,7 +65,7 @@ class Endpoints:
             self._open_body = results, text.encode()
         return self._open_body[1]
 
-    def _body_when_closed(self) -> bytes:
+    def _state_of_each_check(self) -> bytes:
         gate = self._engine.gate
         return "".join(
             f"[{'ready' if result.state is State.READY and name not in gate.to_confirm else 'pending'}] {name}\n"

@@ -18,6 +18,7 @@ class Saved(msgspec.Struct):
     forced_open: str = ""  # If READYGATE_OPEN_AFTER has opened the gate: what it was still waiting for.
     time_to_open: float | None = None
     checks: dict[str, CheckHistory] = {}
+    expired_delays: dict[str, list[str]] = {}
     events_sent: dict[str, int] = {}
     api_requests: int = 0
     cpu_seconds: float = 0

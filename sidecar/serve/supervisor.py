@@ -39,7 +39,7 @@ class Supervisor:
         self._deaths = 0
         self._refusal = ""
         self._worker = 0  # Its process id, while it runs.
-        self._exit_code = 0
+        self._exit_cause = ""
         self._unread = bytearray()
 
     def run(self) -> int:
@@ -80,10 +80,14 @@ class Supervisor:
     def _start_worker(self) -> socket.socket:
         connections = self._standby.hand_over()
         ours, theirs = socket.socketpair()
-        self._worker = os.fork()
-        if not self._worker:
-            ours.close()
-            self._become_worker(connections, theirs)
+        try:
+            self._worker = os.fork()
+        except OSError as error:  # The pod is out of memory or of process ids.
+            self._exit_cause = f"it could not be started: {error.strerror}"
+        else:
+            if not self._worker:
+                ours.close()
+                self._become_worker(connections, theirs)
         for copy in (theirs, *connections):
             copy.close()
         return ours
@@ -151,19 +155,22 @@ class Supervisor:
         with suppress(ChildProcessError):
             while (child := os.waitpid(-1, os.WNOHANG))[0]:
                 if child[0] == self._worker:
-                    self._worker, self._exit_code = 0, os.waitstatus_to_exitcode(child[1])
+                    self._worker, self._exit_cause = 0, _describe_exit(os.waitstatus_to_exitcode(child[1]))
 
     def _log_death(self, backoff: float) -> None:
-        code = self._exit_code
         fields = {
             "event": "worker died",
-            "cause": f"it was killed by signal {-code}" if code < 0 else f"it exited with code {code}",
-            "remedy": "if this repeats, raise the sidecar's memory limit" if code == -signal.SIGKILL else "",
+            "cause": self._exit_cause,
             "restart_in": backoff,
             "level": "error",
             "timestamp": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
         }
-        fields = {name: value for name, value in fields.items() if value}
         as_text = " ".join(f"{name}={value!r}" for name, value in fields.items())
         with suppress(OSError):
             print(json.dumps(fields) if self._settings.log_format == "json" else as_text, file=sys.stderr, flush=True)
+
+
+def _describe_exit(code: int) -> str:
+    if code == -signal.SIGKILL:
+        return f"it was killed by signal {-code}, perhaps for reaching the memory limit"
+    return f"it was killed by signal {-code}" if code < 0 else f"it exited with code {code}"

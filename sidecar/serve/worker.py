@@ -63,7 +63,7 @@ class Worker:
         self._saved = msgspec.json.decode(handover.saved, type=Saved) if handover.saved else Saved(self._clock.now())
         access.requests = self._saved.api_requests
         cluster = Cluster(access, self._clock, tasks)
-        shared = Shared(has_opened=handover.has_opened)
+        shared = Shared(has_opened=handover.has_opened, expired_delays=self._saved.expired_delays)
         self._routes = EarlyRoutes(cluster, shared, self._clock, tasks)
         self._engine = Engine(self._clock, tasks, partial(Reads, cluster), shared, was_open=self._saved.was_open)
         self._events = Events(access, tasks, self._saved.events_sent)

@@ -2,12 +2,14 @@
 
 import os
 import signal
+import time
 
 import pytest
 
 from tests.lab import objects
-from tests.lab.local import consistently, eventually
+from tests.lab.local import consistently, eventually, free_port
 from tests.lab.objects import configuration, hook, instance, name_of, rule
+from tests.lab.proxy import response
 
 CONFIG = {"earlyRoute": ["hooks"], "checks": []}
 FIELD = "publishNotReadyAddresses"
@@ -205,14 +207,70 @@ def test_the_dry_run_waits_for_rules_that_are_filled_in_at_run_time(api, start, 
     sidecar.logs(reason="NoEndpoints")
 
 
-def test_a_sample_is_not_held_by_a_broken_old_pod_but_a_denial_still_holds(start, pod, served):
+@pytest.mark.parametrize("reason", ["NoEndpoints", "Denied"])
+def test_an_old_pod_does_not_hold_a_sample_but_someone_elses_denial_does(start, create, pod, served, webhook, reason):
     pod.sibling().set_status(operator=True, gate=True)
+    served.webhook.allows = lambda request: False
+    served.route(ready=reason == "Denied")
     sidecar = start(served.config({"apply": {"object": instance(served.definition)}}), pod=pod)
     sidecar.opens()
-    assert sidecar.logs(check="apply/widget", level="warning", state="ready")["reason"] == "NoEndpoints"
-    served.webhook.allows = lambda request: False
-    served.route(ready=True)
+    sidecar.logs(check="apply/widget", level="warning", state="ready", reason=reason)
+    webhook.start().allows = lambda request: False
+    create(configuration(hook(webhook.by_url(), served.definition), kind="Mutating"))
     sidecar.closes()
+
+
+def test_many_dry_runs_that_hang_on_an_old_pod_do_not_keep_the_gate_closed(
+    api, start, create, pod, service, make_webhook
+):
+    own = make_webhook(f"hooks.{pod.namespace}.svc").start()
+    make_webhook(*own.names, host="127.0.0.2", port=own.port, ca=own.ca).start().fault = "hang"
+    api.apply(objects.endpoint_slice("hooks", pod.namespace, own.port, [{"addresses": ["127.0.0.2"]}]))
+    definitions = [create(objects.crd(f"kind{n}s.{pod.namespace}.test")) for n in range(16)]
+    hooks = create(configuration(*(hook(own.by_service(), definition) for definition in definitions)))
+    pod.grant_everything()
+    pod.sibling().set_status(operator=True, gate=True)
+    checks = [{"crd": {"name": name_of(definition), "dryRun": True}} for definition in definitions]
+    start(CONFIG | {"checks": [*checks, {"admission": {"name": name_of(hooks), "port": own.port}}]}, pod=pod).opens(60)
+
+
+@pytest.mark.parametrize(("container", "probe"), [(0, "startupProbe"), (0, "readinessProbe"), (1, "readinessProbe")])
+def test_a_container_that_asks_the_gate_does_not_wait_for_the_route(api, start, pod, service, container, probe):
+    port = free_port()
+    api.delete(pod.manifest)
+    pod.manifest["spec"]["containers"][container][probe] = {"httpGet": {"path": "/ready", "port": port}}
+    api.apply(pod.manifest)
+    pod.bind_token()
+    pod.set_status(operator=container == 1)
+    start(CONFIG, pod=pod, port=port).opens()
+    assert service.is_open()
+
+
+def test_a_worker_that_cannot_read_the_service_at_first_still_cleans_up(start, pod, service, proxy):
+    pod.set_status(operator=True)
+    sidecar = start(CONFIG, pod=pod, READYGATE_REST_AFTER="0s")
+    sidecar.opens()
+    proxy.refuse()
+    os.kill(sidecar.worker(), signal.SIGKILL)
+    sidecar.logs(event="waking")
+    pod.set_status(operator=True, gate=True)
+    consistently(service.is_open, 1.5)
+    proxy.heal()
+    eventually(service.is_as_shipped)
+
+
+def test_an_aggregated_api_is_excused_only_while_its_calls_cannot_reach_this_pod(start, pod, service, proxy):
+    config = CONFIG | {"checks": [{"api": {"resource": "absent.test/v1", "service": "hooks"}}]}
+    pod.set_status(operator=True)
+    with start(config, pod=pod) as first_install:
+        eventually(service.is_open)
+        assert first_install.status(1) == 503
+    pod.sibling().set_status(operator=True, gate=True)
+    proxy.answer = lambda target: response(500) if target == "/apis" else None
+    rolling_update = start(config, pod=pod)
+    assert rolling_update.status(2) == 503
+    proxy.heal()
+    rolling_update.opens()
 
 
 def test_a_resource_that_needs_this_pods_conversion_webhook_does_not_lock_the_pod_out(api, start, pod, served):
@@ -243,4 +301,20 @@ def test_recheck_holds_for_the_webhook_and_not_for_the_route(start, pod, served)
     held = sidecar.in_thread("/recheck?wait=30")
     consistently(lambda: not held.done())
     served.webhook.start()
-    assert "[pending]" not in held.result()[1]
+    assert "[ready] admission/" in held.result(10)[1]
+
+
+def test_recheck_does_not_wait_for_a_one_time_check_that_has_become_false(start, pod, served, tmp_path):
+    (flag := tmp_path / "flag").touch()
+    served.route(ready=True)
+    sidecar = start(served.config({"name": "flag", "file": str(flag)}, dry_run=True), pod=pod)
+    sidecar.opens()
+    flag.unlink()
+    sidecar.closes()
+    assert "[pending] flag" in sidecar.in_thread("/recheck?wait=60").result(10)[1]
+    served.webhook.stop()
+    time.sleep(0.2)  # The webhook's last result is no longer fresh.
+    held = sidecar.in_thread("/recheck?wait=60")
+    consistently(lambda: not held.done())
+    served.webhook.start()
+    assert "[ready] admission/" in held.result(10)[1]

@@ -169,6 +169,17 @@ def a_failed_conversion_of_a_made_up_object(install):
 
 
 @row(SHORT, ACCEPTED)
+def a_converter_that_drops_a_made_up_object(install):
+    install.converts()
+    install.fails_on_made_up_objects("nothing converted")
+
+
+@row(SHORT, ACCEPTED)
+def a_selector_that_skips_the_probe(install):
+    install.hook_fields["objectSelector"] = {"matchLabels": {"checked": "yes"}}
+
+
+@row(SHORT, ACCEPTED)
 def a_patch_that_does_not_fit_a_made_up_object(install):
     install.kind, install.webhook.patch = "Mutating", [{"op": "replace", "path": "/spec/size", "value": 2}]
 

@@ -123,6 +123,7 @@ def the_operator_hangs_at_its_first_start(trial):
     alive = {"tcpSocket": {"port": 9443}, "periodSeconds": 2, "failureThreshold": 5, "terminationGracePeriodSeconds": 1}
     trial.operator |= {"command": ["sh", "-c", hang_once], "livenessProbe": alive}
     trial.install_and_wait_for_webhook()
+    eventually(trial.restarts, period=0.5)  # The kubelet reports a restart a little later.
 
 
 @situation

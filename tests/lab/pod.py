@@ -29,7 +29,12 @@ class Pod:
         containers = [{"name": name, "image": "example", "securityContext": security} for name in ("main", "readygate")]
         spec = {"serviceAccountName": self.account, "containers": containers}
         self.manifest = manifest("v1", "Pod", self.name, self.namespace, {"app": "operator"}, spec=spec)
-        self.uid = api.apply(self.manifest)["metadata"]["uid"]
+        api.apply(self.manifest)
+        self.bind_token()
+
+    def bind_token(self):
+        api = self.plane.api
+        self.uid = api.get(api.path(self.manifest))["metadata"]["uid"]
         request = {"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": self.name}}}
         path = f"/api/v1/namespaces/{self.namespace}/serviceaccounts/{self.account}/token"
         self.token = api.call("POST", path, request)["status"]["token"]

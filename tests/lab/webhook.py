@@ -85,6 +85,7 @@ class _Handler(BaseHTTPRequestHandler):
         response = {"uid": {"wrong uid": "another", "no uid": ""}.get(fault, request["uid"])}
         if review["kind"] == "ConversionReview":
             converted = [item | {"apiVersion": request["desiredAPIVersion"]} for item in request["objects"]]
+            converted = [] if fault == "nothing converted" else converted
             result = {"status": "Failure", "message": "no can do"} if fault == "failure" else SUCCESS
             response |= {"result": result, "convertedObjects": converted}
         else:

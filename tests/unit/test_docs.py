@@ -56,7 +56,10 @@ def test_every_reason_is_explained():
     )
     explained = re.findall(r"`(\w+)`", (ROOT / "docs/troubleshooting.md").read_text())
     assert len(set(reasons)) > 50
-    assert set(reasons) - {*explained, "ReadyGateOpen", "ReadyGateWaiting", "Editable", "ServiceAccount"} == set()
+    assert (
+        set(reasons) - {*explained, "ReadyGateOpen", "ReadyGateWaiting", "ServiceAccount", "ConfigMap", "Secret"}
+        == set()
+    )
 
 
 def test_every_name_of_the_plugin_api_exists_and_is_explained():

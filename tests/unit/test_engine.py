@@ -40,9 +40,10 @@ class Script:
 
 
 class Bench:
-    def __init__(self, **options):
+    def __init__(self, shared=None, **options):
+        self.shared = shared or Shared()
         self.clock, self.tasks, self.verdicts = ManualClock(), Tasks(), []
-        self.engine = Engine(self.clock, self.tasks, partial(Reads, None), Shared(), **options)
+        self.engine = Engine(self.clock, self.tasks, partial(Reads, None), self.shared, **options)
         self.engine.observers.append(self)
         self._names = map(str, itertools.count())
 
@@ -254,7 +255,7 @@ class Weak(Check, frozen=True):
 
     async def probe(self, context):
         if self.script.error:
-            context.delay(self.script.error, 10)
+            context.delay(self.script.error, 10, topic=self.script.error.reason)
 
 
 async def test_last_steps_wait_for_the_other_checks_but_not_for_each_other(bench):
@@ -275,3 +276,21 @@ async def test_weak_evidence_delays_the_gate_and_then_is_a_warning(bench):
     assert await bench.ask(9) == (False, 9)
     assert (await bench.ask(9))[0]
     assert (bench.engine.gate.results["weak"].is_warning, round(bench.clock.now())) == (True, 10)
+
+
+async def test_two_weak_failures_that_take_turns_do_not_delay_the_gate_for_ever(bench):
+    script = bench.script(NO)
+    await bench.run(ConfiguredCheck("weak", Weak(script), name="weak"))
+    for second in range(13):
+        script.error = [NO, ERROR][second % 2]
+        await bench.clock.advance(1)
+    assert bench.verdicts == [True]
+
+
+async def test_a_delay_that_has_passed_is_not_repeated_by_the_next_worker(bench):
+    check = ConfiguredCheck("weak", Weak(bench.script(NO)), name="weak")
+    await bench.run(check, seconds=11)
+    after_rest = Bench(bench.shared, was_open=True)
+    await after_rest.run(check)
+    assert await after_rest.ask() == (True, 0)
+    await after_rest.tasks.close()

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sidecar import Context, Forbidden, Resource
+from sidecar import Context, Forbidden, Resource, ServerError
 from sidecar.checks.dry_run.refusals import Meaning, Refusal
 from sidecar.checks.dry_run.request import LONGEST_TIMEOUT, DryRun
 from sidecar.checks.objects import PROBE_NAME
@@ -29,6 +29,8 @@ async def try_made_up_object(context: Context, resource: Resource, content: dict
     except Forbidden as error:
         error.remedy += "; or set `dryRun: false`"
         context.delay(error, delays.SHORT)
+    except ServerError as error:  # It may be failing in general, or only on this object.
+        context.delay(error, delays.LONG, topic="not this install")
 
 
 def _weigh(context: Context, dry_run: DryRun, refusal: Refusal) -> None:

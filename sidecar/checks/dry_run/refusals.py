@@ -36,6 +36,10 @@ class Refusal(NamedTuple):
         return bool(re.search(_WEBHOOK_DENIED, self.message))
 
     @property
+    def is_before_admission(self) -> bool:
+        return self.meaning is Meaning.NOT_SERVED or bool(re.search(_NOT_DECODED, self.message))
+
+    @property
     def is_conversion(self) -> bool:
         return bool(re.search(_CONVERSION, self.message))
 
@@ -52,8 +56,9 @@ class Refusal(NamedTuple):
 
 _WEBHOOK_DENIED = r'admission webhook "[^"]*" denied the request'
 _POLICY_DENIED = r"[Pp]olicy '[^']*' (with binding '[^']*' )?denied request: "
-_CONVERSION = r"conversion webhook for \S+ \S+ failed"
-_CALL = rf'(failed calling webhook "[^"]*"|{_CONVERSION}): (failed to call webhook: )?'
+_CONVERSION = r"conversion webhook for \S+ \S+ "
+_NOT_DECODED = r"failed to create typed patch object"
+_CALL = rf'(failed calling webhook "[^"]*"|{_CONVERSION}failed): (failed to call webhook: )?'
 _POST = rf'{_CALL}Post "[^"]*": '
 _SEE_PODS, _SEE_LOG = "look at the webhook's pods", "look at the webhook's log"
 _FIX_OBJECT = "make the object fit the schema"
@@ -91,8 +96,8 @@ _REFUSALS = (
         rf"{_CALL}the server could not find the requested resource",
         Refusal(_UNREACHABLE, "BadStatus", "check the webhook's path"),
     ),
-    (_CALL, Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG)),
-    (r"failed to create typed patch object", Refusal(Meaning.INVALID, "Invalid", _FIX_OBJECT)),
+    (rf"{_CALL}|{_CONVERSION}", Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG)),
+    (_NOT_DECODED, Refusal(Meaning.INVALID, "Invalid", _FIX_OBJECT)),
     (r'^namespaces ".*" not found', Refusal(Meaning.REFUSED, "NamespaceNotFound", "create the namespace")),
     # For example, the patch of a mutating webhook does not fit the object.
     (r"^Internal error occurred: ", Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG)),

@@ -14,6 +14,10 @@ LONGEST_TIMEOUT = 34.0
 # Until a route is there, a call through it can hang, and that call never notices when the route arrives.
 # So such dry runs begin with this timeout. It grows with the wait, so that a slow webhook gets through too.
 SHORTEST_TIMEOUT, WAIT_PER_TIMEOUT = 0.5, 4
+# Seconds for the answer to arrive after the API server's timeout has passed.
+ANSWER_TIME = 3.0
+# Seconds for a dry run and for those that are before it in the client's queue. Each has its own timeout.
+QUEUE_TIME = 600.0
 
 
 def permission(resource: Resource, body: dict[str, Any]) -> Permission:
@@ -42,9 +46,10 @@ class DryRun:
             body=self._body,
             server=server,
             needs=needs,
+            timeout=timeout + ANSWER_TIME,
             is_answer=lambda response: refusal_in(response) is not None,
         )
-        self._context.allow_time(timeout)
+        self._context.allow_time(QUEUE_TIME)
         refusal = await self._context.request(request, _outcome)
         self._record_tested_routes(refusal)
         return refusal
@@ -61,6 +66,16 @@ class DryRun:
         name = self._webhook_name(refusal)
         return {webhook.own_service for webhook in self._known if webhook.name == name and webhook.own_service}
 
+    def own_services_that_judged(self, refusal: Refusal | None) -> set[str]:
+        """The Services of this pod whose webhooks may have caused this outcome, by a verdict or by its absence."""
+        if not refusal:
+            return {webhook.own_service for webhook in self.own_webhooks}
+        if refusal.meaning is Meaning.INVALID:  # A mutating webhook may be needed to fill in defaults.
+            return {webhook.own_service for webhook in self.own_webhooks if webhook.is_mutating}
+        if refusal.meaning is Meaning.DENIED:
+            return {webhook.own_service for webhook in self.own_webhooks if webhook.name == refusal.webhook}
+        return self.unreachable_own_services(refusal)
+
     def is_about_this_install(self, refusal: Refusal) -> bool:
         return refusal.is_conversion or any(webhook.name == refusal.webhook for webhook in self._known)
 
@@ -72,12 +87,15 @@ class DryRun:
 
     def _record_tested_routes(self, refusal: Refusal | None) -> None:
         for webhook in self.own_webhooks:
-            must_answer = not (webhook.admission and webhook.admission.fails_open)
+            hook = webhook.admission
+            must_answer = not hook or (
+                not hook.fails_open and hook.surely_selects(self._resource, self._body["metadata"], {})
+            )
             if refusal and (name := self._webhook_name(refusal)):
                 was_called = name == webhook.name
             elif refusal and refusal.meaning is not Meaning.TIMED_OUT:
                 # Only mutating webhooks run before the schema, the policies and the quotas are checked.
-                was_called = must_answer and webhook.is_mutating and refusal.meaning is not Meaning.NOT_SERVED
+                was_called = must_answer and webhook.is_mutating and not refusal.is_before_admission
             else:
                 was_called = must_answer
             if was_called:

@@ -65,7 +65,9 @@ class Call:
         _trust(self._client.ca_bundle)  # A bad bundle shows even where there is nothing to dial.
         if service:
             addresses, is_own = await route.destinations(context, service, port)
-            self.own_service = service.name if is_own else ""
+            if is_own:
+                self.own_service = service.name
+                context.calls_operator()
         if addresses:
             context.allow_time(self._timeout)
             try:

@@ -1,6 +1,5 @@
 """Whether the pods of a Service are ready for the early route. No I/O."""
 
-import re
 from typing import NamedTuple
 
 import msgspec
@@ -13,10 +12,15 @@ SIDECAR_NAME = "readygate"
 
 class _HttpGet(Object):
     path: str = ""
+    port: int | str = 0
 
 
 class _Probe(Object):
     http_get: _HttpGet | None = None
+
+    def asks_gate(self, gate_port: int | None) -> bool:
+        request = self.http_get
+        return bool(request and request.port in (gate_port, SIDECAR_NAME) and request.path.startswith("/ready"))
 
 
 class _Port(Object):
@@ -30,10 +34,13 @@ class _Container(Object):
     startup_probe: _Probe | None = None
     readiness_probe: _Probe | None = None
 
-    @property
-    def waits_for_gate(self) -> bool:
-        request = self.startup_probe and self.startup_probe.http_get
-        return self.name == SIDECAR_NAME or bool(request and re.match(r"/ready\?(wait|once)=", request.path))
+    def waits_for_gate(self, gate_port: int | None) -> bool:
+        probes = filter(None, [self.startup_probe, self.readiness_probe])
+        return self.name == SIDECAR_NAME or any(probe.asks_gate(gate_port) for probe in probes)
+
+    def has_own_readiness_probe(self, gate_port: int | None) -> bool:
+        probe = self.readiness_probe
+        return self.name != SIDECAR_NAME and probe is not None and not probe.asks_gate(gate_port)
 
 
 class _Spec(Object):
@@ -76,11 +83,11 @@ class PodState(NamedTuple):
         return [Address.of(self.ip, number) for number in numbers if number and self.ip]
 
 
-def pod_state(pod: PodObject) -> PodState:
+def pod_state(gate_port: int | None, pod: PodObject) -> PodState:
     status, containers = pod.status, [*pod.spec.init_containers, *pod.spec.containers]
     ready = {found.name for found in (*status.init_container_statuses, *status.container_statuses) if found.ready}
     unready = [container for container in containers if container.name not in ready]
-    waits_only_for_gate = bool(status.pod_ip) and all(container.waits_for_gate for container in unready)
+    waits_only_for_gate = bool(status.pod_ip) and all(container.waits_for_gate(gate_port) for container in unready)
     return PodState(
         pod.metadata.name,
         status.pod_ip,
@@ -88,5 +95,6 @@ def pod_state(pod: PodObject) -> PodState:
         is_ending=bool(pod.metadata.deletion_timestamp) or status.phase in ("Succeeded", "Failed"),
         is_ready=any((condition.type, condition.status) == ("Ready", "True") for condition in status.conditions),
         waits_only_for_gate=waits_only_for_gate,
-        may_get_calls=waits_only_for_gate and not any(container.readiness_probe for container in unready),
+        may_get_calls=waits_only_for_gate
+        and not any(container.has_own_readiness_probe(gate_port) for container in unready),
     )

@@ -6,17 +6,19 @@ agree without talking to each other, and any pod can finish what a killed pod be
 
 import asyncio
 from contextlib import suppress
+from functools import partial
 
 from sidecar.base.addresses import Address
 from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
-from sidecar.base.not_ready import Broken, NoCredentials, NotReady, Unknown
+from sidecar.base.not_ready import Broken, Forbidden, NoCredentials, NotReady, Unknown
 from sidecar.checks.objects import PODS
 from sidecar.kube.cluster import Cluster
-from sidecar.kube.messages import Unreachable
+from sidecar.kube.messages import Throttled, Unreachable
 from sidecar.kube.store import Shape
 from sidecar.kube.subscription import Subscription
 from sidecar.kube.target import Target
 from sidecar.plugin.shared import Route, Shared
+from sidecar.serve import listen
 from sidecar.serve.early_route.pods import PodObject, PodState, pod_state
 from sidecar.serve.early_route.service import LiveService, NoService, ServiceEditor
 from sidecar.serve.logs import log
@@ -49,7 +51,9 @@ class EarlyRoute:
         self._is_outdated = False
         self._waiting_since = self._ready_pod_since = NEVER
         self._openings = 0
-        self._may_hold_field = False
+        self._may_hold_field = shared.has_opened  # A worker that was killed may have left it set.
+        address = listen.address()
+        self._gate_port = address.port if isinstance(address, Address) else None
         shared.routes[name] = Route.UNAVAILABLE if shared.has_opened else Route.WAITING
 
     async def run(self) -> None:
@@ -111,7 +115,7 @@ class EarlyRoute:
             self._enter(Route.EARLY)
         elif not own.waits_only_for_gate:
             self.obstacle = NotReady("RouteWaiting", "the other containers of this pod are not ready yet")
-            self._enter(Route.WAITING)
+            self._enter(Route.UNAVAILABLE if self._shared.has_opened else Route.WAITING)
         elif unready:
             raise NotReady("RouteWaiting", f"pod {unready[0]} of the same Service is not ready for calls")
         elif not self._shared.has_opened:
@@ -126,7 +130,7 @@ class EarlyRoute:
         subscription = Subscription(self._cluster.watches, EarlyRoute)
         try:
             target = Target(PODS, service.metadata.namespace, selector=selector)
-            watch = await subscription.read(target, Shape(PodObject, pod_state))
+            watch = await subscription.read(target, Shape(PodObject, partial(pod_state, self._gate_port)))
         finally:
             self._follow(subscription)
         if watch.error:
@@ -169,11 +173,14 @@ class EarlyRoute:
     def _fail(self, error: NotReady) -> None:
         self.obstacle, now = error.copy(), self._clock.now()
         if isinstance(error, NoService):
-            self._service, self._may_hold_field = None, False
+            self._service = None
+        if not self._service and isinstance(error, NoService | Forbidden | NoCredentials):
+            self._may_hold_field = False
         if isinstance(error, NoService) and not self._shared.has_opened:
             self._enter(Route.WAITING)
             return
         # While the API server is down, no check can pass. That time must not use up the wait for the route.
-        if not isinstance(error, Unreachable | NoCredentials):
-            self._waiting_since = min(self._waiting_since, now)
-        self._shared.routes[self.name] = Route.UNAVAILABLE if now - self._waiting_since >= MAX_WAIT else Route.WAITING
+        is_api_down = isinstance(error, Unreachable | Throttled | NoCredentials)
+        self._waiting_since = NEVER if is_api_down else min(self._waiting_since, now)
+        has_given_up = self._shared.has_opened or now - self._waiting_since >= MAX_WAIT
+        self._shared.routes[self.name] = Route.UNAVAILABLE if has_given_up else Route.WAITING
