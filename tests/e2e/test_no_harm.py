@@ -141,10 +141,14 @@ def the_sidecars_worker_is_killed(trial):
 
 @situation
 def the_kubelet_restarts_after_a_one_time_check_has_become_false(trial):
+    """Calls count only after a pause: a new kubelet reports a pod as unready until it has run its startupProbes."""
+    trial.operator["readinessProbe"] = {"tcpSocket": {"port": 9443}, "periodSeconds": 1}
     trial.node.api.apply(flag := manifest("v1", "ConfigMap", "flag", trial.demo.namespace))
     trial.install_and_wait_for_webhook("--config", write_checks(trial.folder / "c.yaml", [{"resource": "cm/flag"}]))
     trial.node.api.delete(flag)
-    trial.keep_calling(lambda: trial.once_for_both(lambda: trial.node.restart("kubelet")), seconds=15)
+    trial.once_for_both(lambda: trial.node.restart("kubelet"))
+    time.sleep(8)
+    trial.keep_calling(lambda: None)
     assert holds(trial.demo.pods()[0], "Ready")
 
 
