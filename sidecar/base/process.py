@@ -10,11 +10,15 @@ TYPE_CHECKING = False  # The supervisor uses this module, and `typing` would add
 if TYPE_CHECKING:
     from typing import Any, NoReturn
 
+# Bytes that asyncio keeps for each TLS connection. Its default is four times as much, even for an idle watch.
+TLS_BUFFER = 64 << 10
+
 
 def run_loop(main: "Coroutine[Any, Any, int]") -> int:
     """Unlike `asyncio.run`, this does not wait for a probe that ignores cancellation."""
-    import asyncio
+    import asyncio.sslproto
 
+    asyncio.sslproto.SSLProtocol.max_size = TLS_BUFFER
     gc.freeze()  # Modules never become garbage. The command line turned collection off while they loaded.
     gc.enable()
     loop = asyncio.new_event_loop()
