@@ -29,6 +29,7 @@ def test_the_gate_and_wait_are_pending_until_the_new_crd_is_there(api, plane, cr
     as_admin(sidecar.config.read_text()).opens()
     del spec["properties"]["colour"]  # As many fields, but not the same fields.
     api.apply(new)
+    sidecar.closes()
     sidecar.says("SchemaOutdated")
 
 
