@@ -60,8 +60,10 @@ def main():
         operator = start_operator(plane, folder)
         stack.callback(kill, operator)
 
+        operator.send_signal(signal.SIGSTOP)  # On a busy machine, it could install its CRD before kubectl has run.
         closed = ask(sidecar, "/ready") == 503
         too_early = apply_widget(plane, "with no gate, the Deployment would be Available now")
+        operator.send_signal(signal.SIGCONT)
         opened = ask(sidecar, "/ready?wait=60&once=true") == 200
         accepted = apply_widget(plane, "at once, with no sleep")
         changes = [line for line in sidecar.log() if "check" in line]

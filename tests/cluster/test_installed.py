@@ -46,7 +46,7 @@ def test_the_demonstration(tmp_path):
     env = os.environ | {"TMPDIR": str(tmp_path)}
     result = subprocess.run([sys.executable, "-m", "tests.demo"], cwd=ROOT, env=env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    assert re.search(r"-> 503.*(no matches for kind|Error from server).*-> 200.*first created", result.stdout, re.S)
+    assert re.search(r"-> 503.*no matches for kind.*-> 200.*first created", result.stdout, re.S)
     assert not list(tmp_path.iterdir())
 
 
