@@ -200,6 +200,11 @@ class ServicePort(Object):
     target_port: int | str = 0
     protocol: str = "TCP"
 
+    def target_in(self, named_ports: dict[str, int]) -> int | None:
+        """The port that it leads to in a pod that has these named ports."""
+        target = self.target_port or self.port
+        return named_ports.get(target) if isinstance(target, str) else target
+
 
 class ServiceSpec(Object):
     ports: list[ServicePort] = []
@@ -216,6 +221,11 @@ class ServiceSpec(Object):
 
 class Service(WithMetadata):
     spec: ServiceSpec = msgspec.field(default_factory=ServiceSpec)
+
+
+class HttpGet(Object):
+    path: str = ""
+    port: int | str = 0
 
 
 class EndpointConditions(Object):

@@ -67,7 +67,7 @@ class Engine:
             now = self.asked_at = self._clock.now()
         return True
 
-    async def recheck(self, wait: float) -> None:
+    async def recheck(self) -> None:
         """Returns when the checks that call the operator pass by fresh results. If there are none, all checks count.
 
         Any other check may have become false for good, and that must not keep a working operator out of its Service.
@@ -75,7 +75,7 @@ class Engine:
         since = self._clock.now() - FRESH_FOR
         await self.first_results()
         if not any(job.result.calls_operator for job in self._jobs.values()):
-            await self.ask(wait)
+            await self.ask(NEVER)
             return
         while not self._draining:
             now = self.asked_at = self._clock.now()

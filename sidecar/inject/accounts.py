@@ -5,10 +5,9 @@ from typing import Any
 from sidecar.checks.objects import Object, WithMetadata
 from sidecar.config.derived_checks import view
 from sidecar.inject.inventory import Inventory
-from sidecar.inject.views import Binding
+from sidecar.inject.views import RBAC, Binding
 from sidecar.kube.resources import Resource
 
-RBAC = "rbac.authorization.k8s.io/v1"
 # Roles that every cluster has, and that cannot change a CRD or a webhook configuration.
 _HARMLESS = ("admin", "edit", "view", "system:auth-delegator")
 

@@ -4,7 +4,7 @@ from sidecar.base.addresses import is_dns_name
 from sidecar.base.manifests import RENDER_FIRST, name_of, namespace_of
 from sidecar.config.derived_checks import view
 from sidecar.inject.inventory import Inventory
-from sidecar.inject.views import Binding, Workload
+from sidecar.inject.views import RBAC, Binding, Workload
 
 
 def choose_workload(inventory: Inventory, wanted: str) -> Workload:
@@ -31,7 +31,7 @@ def choose_namespace(inventory: Inventory, workload: Workload, given: str) -> tu
         raise ValueError(f"{workload.title} is in namespace {own}, not {given}; leave out -n")
     if given or own:
         return _checked_namespace(given or own), []
-    bindings = inventory.of("rbac.authorization.k8s.io/v1", "RoleBinding", "ClusterRoleBinding")
+    bindings = inventory.of(RBAC, "RoleBinding", "ClusterRoleBinding")
     subjects = [subject for binding in bindings for subject in view(binding, Binding).subjects]
     named = {s.namespace for s in subjects if (s.kind, s.name) == ("ServiceAccount", workload.account)}
     named |= {reference.namespace for reference in inventory.served_by(workload, inventory.webhook_references())}

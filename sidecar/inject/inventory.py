@@ -1,6 +1,6 @@
 """The objects in the input, sorted by what they are. Nothing here changes them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -44,7 +44,7 @@ class Inventory:
         return (kind, name) in self._clients and (kind == "crd" or bool(self._clients[kind, name]))
 
     def webhook_references(self) -> list[ServiceReference]:
-        return [client.service for clients in self._clients.values() for client in clients if client.service]
+        return references_of(client for clients in self._clients.values() for client in clients)
 
     def services_of(self, workload: Workload) -> list[Service]:
         return [
@@ -61,6 +61,10 @@ class Inventory:
 
 def conversion_clients(crd: Crd) -> list[ClientConfig]:
     return [crd.conversion_webhook.client_config] if crd.conversion_webhook else []
+
+
+def references_of(clients: Iterable[ClientConfig]) -> list[ServiceReference]:
+    return [client.service for client in clients if client.service]
 
 
 def refers_to(reference: ServiceReference, service: Service) -> bool:

@@ -47,11 +47,8 @@ class Operator:
         return number
 
     def target_of(self, port: ServicePort) -> int | None:
-        pod, target = self.workload.pod, port.target_port or port.port
-        named = {
-            p.name: p.container_port for container in pod.init_containers + pod.containers for p in container.ports
-        }
-        return named.get(target) if isinstance(target, str) else target
+        containers = self.workload.pod.init_containers + self.workload.pod.containers
+        return port.target_in({p.name: p.container_port for container in containers for p in container.ports})
 
     def new_object(self, api_version: str, kind: str, *, namespace: str) -> Manifest:
         """An object that belongs to the gate. With an empty namespace it belongs to the cluster."""

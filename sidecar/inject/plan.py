@@ -11,11 +11,11 @@ from sidecar.checks.any import AnyCheck
 from sidecar.checks.api import ApiCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.checks.objects import AdmissionWebhook, ClientConfig, Crd, ServiceReference, WebhookConfiguration
+from sidecar.checks.objects import AdmissionWebhook, ClientConfig, Crd, WebhookConfiguration
 from sidecar.config.derived_checks import crd_check, derived_checks, view
 from sidecar.config.loading import Config, merge
 from sidecar.inject.earlier import Earlier, Sources, earlier_run, hash_of
-from sidecar.inject.inventory import API_REGISTRATION, conversion_clients
+from sidecar.inject.inventory import API_REGISTRATION, conversion_clients, references_of
 from sidecar.inject.operator import Operator
 from sidecar.inject.options import Options
 from sidecar.inject.timeline import Timeline
@@ -73,14 +73,14 @@ def _from_manifests(
     left_out = set()  # A validating and a mutating configuration of one name share a check, which needs both.
     for manifest, check in derived_checks(inventory.objects):
         clients = inventory.clients(check.kind, name_of(manifest))
-        references = _references(clients)
+        references = references_of(clients)
         if why := timeline.why_absent(manifest):
             notes.append(f"left out {check.name}: {why}")
             left_out.add(check.name)
             continue
         own = conversion_clients(view(manifest, Crd)) if check.kind == "crd" else []
         hooks = [] if check.kind == "crd" else view(manifest, WebhookConfiguration).webhooks
-        if why := timeline.why_webhooks_cannot_work(manifest, _references([*own, *(h.client_config for h in hooks)])):
+        if why := timeline.why_webhooks_cannot_work(manifest, references_of([*own, *(h.client_config for h in hooks)])):
             unusable += (hook for hook in hooks if not hook.fails_open)
         elif server := next((other for other in waiting_for_us if inventory.served_by(other, references)), None):
             why = f"{server.title} serves it, and waits for us"
@@ -120,7 +120,7 @@ def _waiting_for(operator: Operator) -> Iterator[Workload]:
     for other in inventory.workloads:
         if other is not operator.workload:
             names = earlier_run(inventory, other).sources.manifests
-            references = _references([c for name in names for c in inventory.clients(*name.partition("/")[::2])])
+            references = references_of([c for name in names for c in inventory.clients(*name.partition("/")[::2])])
             references += (
                 api.spec.service
                 for api in inventory.api_services
@@ -130,14 +130,10 @@ def _waiting_for(operator: Operator) -> Iterator[Workload]:
                 yield other
 
 
-def _references(clients: list[ClientConfig]) -> list[ServiceReference]:
-    return [client.service for client in clients if client.service]
-
-
 def _with_port(operator: Operator, check: ConfiguredCheck, clients: list[ClientConfig]) -> ConfiguredCheck:
     """Names the local port if there is just one, which saves the permissions to look it up."""
     assert isinstance(check.check, CrdCheck | AdmissionCheck)
-    ports = {operator.local_port(reference) for reference in _references(clients)}
+    ports = {operator.local_port(reference) for reference in references_of(clients)}
     return ConfiguredCheck(check.kind, replace(check.check, port=ports.pop())) if len(ports) == 1 else check
 
 

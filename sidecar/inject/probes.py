@@ -19,7 +19,8 @@ def add_probes(workload: Workload, pod: Manifest, webhook_ports: set[int]) -> li
     """Edits `pod`, which is the spec that `workload` was read from. Returns notes for the user."""
     containers, notes = workload.pod.containers, []
     manifests = {container.name: m for container, m in zip(containers, pod["containers"], strict=True)}
-    sidecar = next(container for container in containers if container.name == NAME)
+    sidecar = workload.sidecar
+    assert sidecar
     port = next((port.container_port for port in sidecar.ports), DEFAULT_PORT)
     has_port = not any(str(variable.get("value")).startswith(UNIX) for variable in sidecar.env)
 

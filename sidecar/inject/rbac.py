@@ -8,9 +8,8 @@ from sidecar.checks.objects import PODS, SERVICES
 from sidecar.config.loading import Config
 from sidecar.inject.install import OfflineInstall
 from sidecar.inject.operator import Operator
+from sidecar.inject.views import RBAC, RBAC_GROUP
 from sidecar.kube.resources import EVENTS, Permission
-
-GROUP = "rbac.authorization.k8s.io"
 
 
 def objects_for(operator: Operator, config: Config) -> tuple[list[Manifest], list[str]]:
@@ -31,9 +30,9 @@ def objects_for(operator: Operator, config: Config) -> tuple[list[Manifest], lis
         if namespace not in ("", "default", operator.namespace):
             notes.append(f"a check needs a Role in namespace {namespace}, which must exist")
         kind = "Role" if namespace else "ClusterRole"
-        role, binding = (operator.new_object(f"{GROUP}/v1", k, namespace=namespace) for k in (kind, f"{kind}Binding"))
+        role, binding = (operator.new_object(RBAC, k, namespace=namespace) for k in (kind, f"{kind}Binding"))
         role["rules"] = list(_rules([permission for permission in permissions if permission.namespace == namespace]))
-        binding["roleRef"] = {"apiGroup": GROUP, "kind": kind, "name": role["metadata"]["name"]}
+        binding["roleRef"] = {"apiGroup": RBAC_GROUP, "kind": kind, "name": role["metadata"]["name"]}
         binding["subjects"] = [{"kind": "ServiceAccount", "name": account, "namespace": operator.namespace}]
         objects += [role, binding]
     return objects, notes

@@ -17,7 +17,7 @@ from sidecar.checks.objects import AdmissionWebhook, Service, ServiceReference, 
 from sidecar.checks.resource import ResourceCheck
 from sidecar.config.derived_checks import view
 from sidecar.inject.install import OfflineInstall
-from sidecar.inject.inventory import refers_to
+from sidecar.inject.inventory import references_of, refers_to
 from sidecar.inject.operator import Operator
 from sidecar.kube.resources import Resource, spelling_of
 from sidecar.plugin.check import ConfiguredCheck
@@ -133,7 +133,7 @@ def _dry_runs(install: OfflineInstall, operator: Operator, checks: Sequence[Conf
             yield from members[0] if all(members) else ()
 
 
-def _passes_through(operator: Operator, dry_run: _DryRun, checked: set[str]) -> Iterator[ServiceReference]:
+def _passes_through(operator: Operator, dry_run: _DryRun, checked: set[str]) -> list[ServiceReference]:
     """The Services that must answer this dry run. A webhook with no rules yet is expected to get it."""
     inventory = operator.inventory
     clients = list(inventory.clients("crd", dry_run.resource.full_name)) if dry_run.needs_conversion else []
@@ -145,7 +145,7 @@ def _passes_through(operator: Operator, dry_run: _DryRun, checked: set[str]) -> 
             not hook.rules or (hook.covers_create(dry_run.resource) and _selects(operator, hook, dry_run))
         ):
             clients.append(hook.client_config)
-    return (client.service for client in clients if client.service)
+    return references_of(clients)
 
 
 def _selects(operator: Operator, hook: AdmissionWebhook, dry_run: _DryRun) -> bool:

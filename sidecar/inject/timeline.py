@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from sidecar.base.manifests import Manifest, annotation, name_of
-from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, Service, ServiceReference
+from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, ServiceReference
 from sidecar.config.derived_checks import is_a, view
 from sidecar.inject.accounts import Accounts
 from sidecar.inject.inventory import refers_to
@@ -36,10 +36,10 @@ class Timeline:
 
     def why_webhooks_cannot_work(self, manifest: Manifest, references: list[ServiceReference]) -> str:
         """For a CRD or a webhook configuration, and the Services that it calls."""
-        for service in self._inventory.of("v1", "Service"):
-            is_called = any(refers_to(reference, view(service, Service)) for reference in references)
-            if is_called and (why := self._why_later(service)):
-                return f"its Service {name_of(service)} is not there in time: {why}"
+        for shipped, service in zip(self._inventory.of("v1", "Service"), self._inventory.services, strict=True):
+            is_called = any(refers_to(reference, service) for reference in references)
+            if is_called and (why := self._why_later(shipped)):
+                return f"its Service {name_of(shipped)} is not there in time: {why}"
         for workload in self._inventory.workloads:
             is_other_server = workload is not self._operator.workload and self._inventory.served_by(
                 workload, references

@@ -4,8 +4,10 @@ from typing import Annotated, Any
 
 import msgspec
 
-from sidecar.checks.objects import Metadata, Object, ServiceReference, WithMetadata
+from sidecar.checks.objects import HttpGet, Metadata, Object, ServiceReference, WithMetadata
 
+RBAC_GROUP = "rbac.authorization.k8s.io"
+RBAC = f"{RBAC_GROUP}/v1"
 NAME = "readygate"  # Of the sidecar's container.
 SOURCES = "readygate/sources"  # An annotation on the template of a gated pod.
 CHECKSUM = "readygate/checksum"  # Release 0.1.0 marked a gated pod with this annotation.
@@ -23,11 +25,6 @@ class ContainerPort(Named):
 
 class Lifecycle(Object):
     pre_stop: dict[str, Any] | None = None
-
-
-class HttpGet(Object):
-    path: str = ""
-    port: int | str = 0
 
 
 class Probe(Object):

@@ -59,7 +59,7 @@ class Store:
     def versions(self) -> dict[str, str]:
         return {name: stored.version for name, stored in self._objects.items()}
 
-    def put(self, data: bytearray | msgspec.Raw) -> None:
+    def put(self, data: bytearray | msgspec.Raw) -> Metadata:
         metadata, value, size = decode(data, Header).metadata, None, 0
         if self._shape:
             value = decode(data, self._shape.into)
@@ -75,6 +75,7 @@ class Store:
         if self._size > MAX_KEPT:
             cause = f"the objects that match are larger than the limit of {MAX_KEPT >> 20} MiB"
             raise TooLarge("TooLarge", cause, f"{NARROW_IT}; a plugin can also pass `keep`")
+        return metadata
 
     def feed(self, piece: bytes) -> bool:
         """Takes the next piece of a watch stream, cut anywhere. Returns whether an object changed."""
@@ -96,11 +97,10 @@ class Store:
         if event.type not in ("ADDED", "MODIFIED", "DELETED", "BOOKMARK"):
             status = decode(event.object, Status)
             raise Unknown("WatchLost", f"the watch ended with {status.code}: {status.message}")
-        metadata = decode(event.object, Header).metadata
+        has_object = event.type in ("ADDED", "MODIFIED")
+        metadata = self.put(event.object) if has_object else decode(event.object, Header).metadata
         if event.type == "DELETED":
             self._remove(metadata.name)
-        elif event.type != "BOOKMARK":
-            self.put(event.object)
         self.version = metadata.resource_version
         return event.type != "BOOKMARK"
 

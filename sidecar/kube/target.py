@@ -14,9 +14,6 @@ class Target(NamedTuple):
     name: str = ""
     selector: str = ""
 
-    def __str__(self) -> str:
-        return f"{self.resource.full_name}/{self.name or self.selector}".removesuffix("/")
-
     def get_request(self, *, metadata_only: bool) -> Request:
         headers = _accept("PartialObjectMetadata") if metadata_only else None
         return self._request(self.name, {}, headers)

@@ -52,10 +52,9 @@ class Endpoints:
         """Always 200, and never later than `wait`. It may hold a restarted operator back, but must never stop it."""
         if not self._shared.has_opened:
             return web.Response(body=answers.HAS_NOT_OPENED, headers=_TEXT)
-        wait = _wait_in(request) or 0
         with suppress(TimeoutError):
-            async with asyncio.timeout(wait):
-                await self._engine.recheck(wait)
+            async with asyncio.timeout(_wait_in(request) or 0):
+                await self._engine.recheck()
         return web.Response(body=self._state_of_each_check(), headers=_TEXT)
 
     def _body_when_open(self) -> bytes:

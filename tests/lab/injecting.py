@@ -3,6 +3,7 @@
 import yaml
 
 from tests.lab import objects
+from tests.lab.demo_operator import as_text
 from tests.lab.sidecar import ROOT, injected_config, run
 
 FIXTURE = (ROOT / "tests/fixtures/operator.yaml").read_text()
@@ -36,8 +37,7 @@ class Output:
 
 
 def attempt(source, *arguments):
-    text = source if isinstance(source, str) else yaml.safe_dump_all(source)
-    return run("inject", "--image", "readygate:1", *arguments, stdin=text)
+    return run("inject", "--image", "readygate:1", *arguments, stdin=as_text(source))
 
 
 def gate(source, *arguments):

@@ -5,18 +5,13 @@ from typing import NamedTuple
 import msgspec
 
 from sidecar.base.addresses import Address
-from sidecar.checks.objects import Condition, Object, ServiceSpec, WithMetadata
+from sidecar.checks.objects import Condition, HttpGet, Object, ServiceSpec, WithMetadata
 
 SIDECAR_NAME = "readygate"
 
 
-class _HttpGet(Object):
-    path: str = ""
-    port: int | str = 0
-
-
 class _Probe(Object):
-    http_get: _HttpGet | None = None
+    http_get: HttpGet | None = None
 
     def asks_gate(self, gate_port: int | None) -> bool:
         request = self.http_get
@@ -78,8 +73,7 @@ class PodState(NamedTuple):
     may_get_calls: bool  # It waits only for the gate, and the gate does not hold back one of its readiness probes.
 
     def addresses(self, service: ServiceSpec) -> list[Address]:
-        targets = [port.target_port or port.port for port in service.ports if port.protocol == "TCP"]
-        numbers = [self.named_ports.get(target) if isinstance(target, str) else target for target in targets]
+        numbers = [port.target_in(self.named_ports) for port in service.ports if port.protocol == "TCP"]
         return [Address.of(self.ip, number) for number in numbers if number and self.ip]
 
 
