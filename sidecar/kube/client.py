@@ -14,7 +14,7 @@ from sidecar.base.network import read_up_to
 from sidecar.base.not_ready import Forbidden, NotReady, ServerError, Unknown
 from sidecar.kube.access import Access
 from sidecar.kube.connection import Connection, connect
-from sidecar.kube.messages import JSON, MAX_BODY, Request, Response, Throttled, TooLarge, Unreachable
+from sidecar.kube.messages import JSON, MAX_BODY, Dropped, Request, Response, Throttled, TooLarge, Unreachable
 from sidecar.kube.pacer import Pacer
 
 T = TypeVar("T")
@@ -27,6 +27,8 @@ ONE_SERVER_CONNECT_TIMEOUT = 1.0
 QUICK_READ = 3.0
 # Seconds to wait on the next try. If a new connection is silent too, the server may only be slow.
 SLOW_READ = 20.0
+# Seconds for the answer to a write to arrive after the API server's timeout has passed.
+ANSWER_TIME = 3.0
 
 
 class Client:
@@ -45,11 +47,18 @@ class Client:
     async def fetch(self, request: Request, parse: Callable[[Response], T]) -> T:
         """An answer that `parse` cannot read counts as a failure of the server, and slows the next requests."""
         key, is_read = _key(request), request.method == "GET"
-        max_silence = request.timeout if not is_read else SLOW_READ if key in self._slow else QUICK_READ
-        async with self._pacer(request).turn(key, "reads" if is_read else "writes"):
+        read_silence = SLOW_READ if key in self._slow else QUICK_READ
+        max_silence = read_silence if is_read else request.timeout and request.timeout + ANSWER_TIME
+        async with self._pacer(request).turn(key, "reads" if is_read else "urgent" if request.is_urgent else "writes"):
             started = monotonic()
-            async with self._open(request, silence=max_silence) as response:
-                body = await read_up_to(response, request.max_body)
+            try:
+                async with self._open(request, silence=max_silence) as response:
+                    body = await read_up_to(response, request.max_body)
+            except Dropped:
+                # If its timeout passes just as it begins to answer, the API server hangs up and sends no 504.
+                if request.timeout and monotonic() - started >= request.timeout:
+                    return parse(Response(504, bytearray(b"Timeout: the API server gave up on the request")))
+                raise
             if len(body) > request.max_body:
                 cause = f"the answer to {request.path} is larger than the limit of {request.max_body >> 20} MiB"
                 raise TooLarge("TooLarge", cause)
@@ -128,6 +137,8 @@ class Client:
             if isinstance(error, aiohttp.ClientSSLError) and not request.server:
                 self._outdated = True  # The CA may have been rotated.
             raise Unreachable("ApiUnreachable", describe(error), remedy) from None
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError) as error:
+            raise Dropped("ApiUnreachable", describe(error), remedy) from None
         except TimeoutError:
             # When one connection dies in silence, the idle connections beside it are likely dead too.
             self._outdated |= not request.server

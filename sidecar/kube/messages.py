@@ -29,6 +29,10 @@ class Unreachable(Unknown):
     """No connection could be made."""
 
 
+class Dropped(Unknown):
+    """The API server closed the connection before the answer was whole."""
+
+
 class TooLarge(Broken):
     """An answer or a selection is past a limit. Asking again would only repeat the cost."""
 
@@ -60,7 +64,8 @@ class Request(NamedTuple):
     # Which error responses answer the question. The others are failures of the server.
     is_answer: Callable[[Response], bool] = lambda response: response.status == 404
     max_body: int = MAX_BODY
-    timeout: float | None = None  # For a write: seconds for the answer, without the time spent in the queue.
+    timeout: float | None = None  # For a write: seconds that its query allows the API server.
+    is_urgent: bool = False  # For a write: it does not queue behind the dry runs.
 
 
 def decode(data: bytes | bytearray | msgspec.Raw, into: type[T]) -> T:

@@ -7,9 +7,9 @@ from time import monotonic
 
 from sidecar.base.not_ready import Forbidden, Unknown
 
-# Requests at one time. A dry run can hang on a webhook, so writes have their own slots.
+# Requests at one time. A dry run can hang on a webhook, so writes have their own slots, and urgent ones too.
 # The number of watches is limited in watches.py.
-SLOTS = {"reads": 4, "writes": 4, "watches": 100}
+SLOTS = {"reads": 4, "writes": 4, "urgent": 4, "watches": 100}
 # Seconds between any two retries, however many callers there are.
 RETRY_GAP = 0.25
 # The longest Retry-After that is followed, in seconds.

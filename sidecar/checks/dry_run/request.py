@@ -14,8 +14,6 @@ LONGEST_TIMEOUT = 34.0
 # Until a route is there, a call through it can hang, and that call never notices when the route arrives.
 # So such dry runs begin with this timeout. It grows with the wait, so that a slow webhook gets through too.
 SHORTEST_TIMEOUT, WAIT_PER_TIMEOUT = 0.5, 4
-# Seconds for the answer to arrive after the API server's timeout has passed.
-ANSWER_TIME = 3.0
 # Seconds for a dry run and for those that are before it in the client's queue. Each has its own timeout.
 QUEUE_TIME = 600.0
 
@@ -46,7 +44,7 @@ class DryRun:
             body=self._body,
             server=server,
             needs=needs,
-            timeout=timeout + ANSWER_TIME,
+            timeout=timeout,
             is_answer=lambda response: refusal_in(response) is not None,
         )
         self._context.allow_time(QUEUE_TIME)

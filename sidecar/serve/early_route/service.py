@@ -71,6 +71,7 @@ class ServiceEditor:
             {"Content-Type": f"application/{content_type}"},
             method="PATCH",
             body=body,
+            is_urgent=True,
             needs=SERVICES.permission(["patch"], self._name, self._namespace),
             # A policy's refusal is not a failure of the API server, and must not slow the checks down.
             is_answer=lambda response: response.status in (400, 404, 409, 422) or "webhook" in response.message,
