@@ -4,6 +4,7 @@ TYPE_CHECKING = False  # The supervisor imports this package, and `typing` would
 if TYPE_CHECKING:
     from sidecar.base.addresses import Address as Address
     from sidecar.base.addresses import check_host as check_host
+    from sidecar.base.addresses import is_dns_label as is_dns_label
     from sidecar.base.addresses import is_dns_name as is_dns_name
     from sidecar.base.duration import Duration as Duration
     from sidecar.base.errors import UsageError as UsageError
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
 else:
     # A name is imported on first use, so that each command loads only what it needs.
     _NAMES = {
-        "base.addresses": ("Address", "check_host", "is_dns_name"),
+        "base.addresses": ("Address", "check_host", "is_dns_label", "is_dns_name"),
         "base.duration": ("Duration",),
         "base.errors": ("UsageError",),
         "base.manifests": ("objects_in", "objects_in_file"),

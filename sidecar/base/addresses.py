@@ -43,6 +43,11 @@ def check_host(host: str) -> None:
             raise ValueError(f"{host!r} is not a host name or an IP address") from None
 
 
+def is_dns_label(text: str) -> bool:
+    """A name with no dot, such as the name of a Service or a namespace."""
+    return is_dns_name(text) and "." not in text
+
+
 def is_dns_name(text: str, *, labels: int = 1) -> bool:
     """Whether the text is a valid name for a Kubernetes object, with at least that many parts."""
     return len(text) <= 253 and bool(re.fullmatch(rf"{_LABEL}(?:\.{_LABEL}){{{labels - 1},}}", text))

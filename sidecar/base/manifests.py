@@ -1,28 +1,34 @@
 """Reads Kubernetes manifests as kubectl does, keeping each document's text."""
 
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from sidecar.base import yamltree
 from sidecar.base.errors import UsageError
-from sidecar.base.files import display_name, read_bytes
+from sidecar.base.files import display_name, read_text
 
 Manifest = dict[str, Any]
 
 MAX_BYTES = 64 << 20
 _SEPARATOR = re.compile(r"\n(?=---(?:\s|$))")
-_NOT_FOR_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+# In UTF-8: control characters, line and paragraph separators, the byte-order mark, and two non-characters.
+_NOT_FOR_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]")
+_JSON_DOCUMENT = re.compile(r'(---\s)?\s*\{\s*"')
 RENDER_FIRST = "it is an unrendered Helm template; pipe `helm template` in instead"
 
 
 @dataclass
 class Document:
-    text: str  # With the `---` line that starts it, if any.
+    text: str | None  # With the `---` line that starts it, if any. The text of JSON is not kept.
     data: Any
 
     def objects(self) -> list[Manifest]:
@@ -54,10 +60,10 @@ def read(paths: Iterable[str]) -> list[Document]:
     """The documents in these files and folders; `-` is standard input."""
     documents, size = [], 0
     for file in (file for path in paths for file in _files(path)):
-        data = read_bytes(file, MAX_BYTES)
-        if (size := size + len(data)) > MAX_BYTES:
+        text = read_text(file, MAX_BYTES)
+        if (size := size + len(text)) > MAX_BYTES:
             raise UsageError(f"{file}: the input is larger than the limit of {MAX_BYTES >> 20} MiB")
-        documents += split(data, display_name(file))
+        documents += split(text, display_name(file))
     return documents
 
 
@@ -70,12 +76,12 @@ def read_objects(paths: list[str]) -> list[Manifest]:
 
 def objects_in_file(path: str) -> list[Manifest]:
     """Reads the file afresh, but parses it only if it has changed. The result is shared, so do not change it."""
-    return _parse_once(read_bytes(path, MAX_BYTES), path)
+    return _parse_once(read_text(path, MAX_BYTES), path)
 
 
 @lru_cache(maxsize=8)
-def _parse_once(data: bytes, source: str) -> list[Manifest]:
-    objects = all_objects(split(data, source))
+def _parse_once(text: str, source: str) -> list[Manifest]:
+    objects = all_objects(split(text, source))
     if not objects:
         raise UsageError(f"{source}: there is no object in it")
     return objects
@@ -93,12 +99,8 @@ def _files(path: str) -> list[str]:
     ]
 
 
-def split(data: bytes, source: str) -> list[Document]:
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise UsageError(f"{source}: not UTF-8 at byte {error.start}; save it as UTF-8") from None
-    if re.match(r'\s*\{\s*"', text) and not _SEPARATOR.search(text):
+def split(text: str, source: str) -> list[Document]:
+    if _JSON_DOCUMENT.match(text) and not text.startswith("---") and not _SEPARATOR.search(text):
         return _split_json(text, source)
     documents, line = [], 0
     text = text.replace("\n\ufeff", "\n")  # `cat` leaves byte-order marks between files.
@@ -110,8 +112,12 @@ def split(data: bytes, source: str) -> list[Document]:
 
 
 def _document(text: str, source: str, line: int) -> Document:
+    if _JSON_DOCUMENT.match(text):  # As in the output of `inject`. JSON is read with far less time and memory.
+        with suppress(UsageError, ValueError):  # Then it is YAML in flow style.
+            [document] = _split_json(text, source, start=3 * text.startswith("---"))
+            return document
     try:
-        nodes = yamltree.parse(text)
+        nodes = yamltree.parse(text, fold=lambda item: item)
         if len(nodes) > 1:
             raise yamltree.YamlError(nodes[1].start, "start this document with a line of its own that says ---")
         document = Document(text, nodes[0].data() if nodes else None)
@@ -126,24 +132,48 @@ def _document(text: str, source: str, line: int) -> Document:
     return document
 
 
-def _split_json(text: str, source: str) -> list[Document]:
-    """JSON goes on as YAML in flow style, which is the same but for a few escapes."""
-    documents, position = [], 0
+def _split_json(text: str, source: str, start: int = 0) -> list[Document]:
+    decoder, documents = json.JSONDecoder(parse_float=_finite, parse_constant=_finite), []
     try:
-        while start := re.compile(r"\S").search(text, position):
-            data, position = json.JSONDecoder().raw_decode(text, start.start())
-            documents.append(_document(f"---\n{flow_text(data, indent=2)}\n", source, 0))
+        while found := re.compile(r"\S").search(text, start):
+            data, start = decoder.raw_decode(text, found.start())
+            _check_depth(data)
+            documents.append(Document(None, data))
+        if re.search(r"\\u[dD][89a-fA-F]", text):
+            msgspec.json.encode([document.data for document in documents])  # Refuses half a surrogate pair.
     except RecursionError:
         raise UsageError(f"{source}: nested more than {yamltree.MAX_DEPTH} levels deep") from None
     except ValueError as error:
         raise UsageError(f"{source}: not valid JSON: {error}") from None
+    try:
+        for document in documents:
+            list(objects_in(document.data))
+    except ValueError as error:
+        raise UsageError(f"{source}: {error}") from None
     return documents
 
 
-def flow_text(data: object, indent: int | None = None) -> str:
-    text = json.dumps(data, indent=indent, ensure_ascii=False, allow_nan=False)
-    text.encode()  # Refuses half a surrogate pair.
-    return _NOT_FOR_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+def _finite(text: str) -> float:
+    """As in YAML, a number with nothing after its point is an integer."""
+    if not math.isfinite(float(text)):
+        raise ValueError(f"{text} is not a finite number")
+    number: float = yamltree.parse_scalar(text)
+    return number
+
+
+def _check_depth(data: Any) -> None:
+    level = [[data]]
+    for _ in range(yamltree.MAX_DEPTH + 1):
+        children = (item for parent in level for item in (parent.values() if isinstance(parent, dict) else parent))
+        if not (level := [item for item in children if type(item) in (dict, list)]):
+            return
+    raise RecursionError
+
+
+def json_bytes(data: object, indent: int = 2) -> bytes:
+    """JSON that means the same when it is read as YAML."""
+    text = msgspec.json.format(msgspec.json.encode(data), indent=indent)
+    return _NOT_FOR_YAML.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), text)
 
 
 def is_list(data: Manifest) -> bool:

@@ -1,6 +1,8 @@
 """YAML as a tree that knows its places, within limits, with the meaning that kubectl gives it."""
 
 import re
+import sys
+from collections.abc import Callable
 from typing import Any
 
 import yaml
@@ -9,6 +11,7 @@ from sidecar.base.errors import UsageError
 
 MAX_DEPTH = 200  # The deepest CRD schemas reach about 50.
 MAX_ALIASED = 200_000  # Values that aliases may add to one document.
+Fold = Callable[[dict[str, Any]], dict[str, Any] | None]
 
 _WORDS: dict[str, bool | None] = {"": None, "~": None} | {
     spell(word): meaning
@@ -40,15 +43,18 @@ def parse_scalar(text: str) -> Any:
 class Node:
     """A scalar's text, a list of nodes, or a mapping from each key's text to the key and its value."""
 
-    __slots__ = ("end", "flow", "plain", "start", "value")
+    __slots__ = ("end", "flow", "folded", "plain", "start", "value")
 
     def __init__(self, value: Any, event: Any, plain: bool = False) -> None:
         self.value: str | list[Node] | dict[str, tuple[Node, Node]] = value
         self.start, self.end = event.start_mark, event.end_mark
         self.plain = plain
         self.flow = True  # False for a mapping or list that is written out in block style.
+        self.folded: Any = None  # The data, if it is kept in place of the nodes below this one.
 
     def data(self) -> Any:
+        if self.folded is not None:
+            return self.folded
         value = self.value
         if isinstance(value, str):
             return parse_scalar(value) if self.plain else value
@@ -58,7 +64,7 @@ class Node:
 
     def as_key(self) -> str:
         key = self.data()
-        return key if isinstance(key, str) else str(key).lower()
+        return sys.intern(key) if isinstance(key, str) else str(key).lower()
 
 
 class YamlError(Exception):
@@ -70,10 +76,14 @@ class YamlError(Exception):
         return UsageError(f"{source}{place}: {self.problem}")
 
 
-def parse(text: str | bytes, *, unique_keys: bool = False) -> list[Node]:
-    """The documents in the text that are not empty."""
+def parse(text: str | bytes, *, unique_keys: bool = False, fold: Fold | None = None) -> list[Node]:
+    """The documents in the text that are not empty.
+
+    Nodes take ten times the memory of their data. So `fold` is given each item of a Kubernetes List, and returns
+    the data to keep in place of the item's nodes, or None to keep the nodes.
+    """
     try:
-        documents = _Composer(text, unique_keys).documents()
+        documents = _Composer(text, unique_keys, fold).documents()
     except yaml.MarkedYAMLError as error:
         problem = " ".join(filter(None, [error.problem, error.context]))
         fix = "check the indentation (spaces, not tabs), brackets and quotes"
@@ -87,9 +97,9 @@ def parse(text: str | bytes, *, unique_keys: bool = False) -> list[Node]:
 class _Composer:
     """Builds nodes from libyaml's events. PyYAML's own composer has no limits, and crashes on deep input."""
 
-    def __init__(self, text: str | bytes, unique_keys: bool) -> None:
+    def __init__(self, text: str | bytes, unique_keys: bool, fold: Fold | None) -> None:
         self._next: Any = yaml.CSafeLoader(text).get_event
-        self._unique_keys = unique_keys
+        self._unique_keys, self._fold = unique_keys, fold
         self._anchors: dict[str, Node] = {}
         self._aliased = 0
 
@@ -120,6 +130,9 @@ class _Composer:
             node.end = inner.end_mark if node.flow else items[-1].end
         if event.anchor:
             self._anchors[event.anchor] = node
+        elif depth == 2 and self._fold and isinstance(node.value, dict) and {"apiVersion", "kind"} <= node.value.keys():
+            node.folded = self._fold(node.data())
+            node.value = node.value if node.folded is None else {}
         return node
 
     def _mapping(self, items: list[Node]) -> dict[str, tuple[Node, Node]]:

@@ -3,43 +3,76 @@
 from collections.abc import Iterator
 from typing import Literal
 
-from sidecar import Check, Context, Install, NotReady, Permission, Port, Unknown, all_of, is_dns_name
-from sidecar.checks.objects import WEBHOOK_CONFIGURATIONS, AdmissionWebhook, WebhookConfiguration
+from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource, Unknown, all_of, is_dns_name
+from sidecar.checks.objects import WATCH, WEBHOOK_CONFIGURATIONS, AdmissionWebhook, WebhookConfiguration
+from sidecar.checks.selectors import check_selector
 from sidecar.checks.webhooks import delays, reviews, route
 from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
 
 
 class AdmissionCheck(Check, frozen=True):
-    name: str
+    name: str = ""
     port: Port | None = None
     require: tuple[Literal["validating", "mutating"], ...] = ()
+    selector: str = ""
+    services: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        if not is_dns_name(self.name):
+        if bool(self.name) == bool(self.selector):
+            raise ValueError("give either the configuration's `name` or a `selector`")
+        if self.selector:
+            check_selector(self.selector)
+        elif not is_dns_name(self.name):
             raise ValueError(f"{self.name!r} cannot be a webhook configuration's name; copy its metadata.name")
+        route.check_services(self.services)
+
+    def label(self) -> str:
+        return self.name or self.selector
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         for resource in WEBHOOK_CONFIGURATIONS.values():
-            yield resource.permission(name=self.name)
+            yield resource.permission(WATCH, self.name)
             if not self.port:
                 yield from route.permissions(install, resource, self.name)
 
     async def probe(self, context: Context) -> None:
+        namespace = await context.namespace()
         found = {
-            sort: configuration
+            sort: configurations
             for sort, resource in WEBHOOK_CONFIGURATIONS.items()
-            if (configuration := await context.get(resource, self.name, into=WebhookConfiguration))
+            if (configurations := await self._read(context, resource, namespace))
         }
         missing = [sort for sort in self.require if sort not in found]
         if missing or not found:
-            cause = f"there is no {' or '.join(missing or WEBHOOK_CONFIGURATIONS)} webhook configuration {self.name}"
-            raise NotReady("ConfigurationNotFound", cause, "install it, or check the name", poll=False)
-        hooks = [(sort, hook) for sort, configuration in found.items() for hook in configuration.webhooks]
+            subject = self.name or f"that matches {self.selector}"
+            cause = f"there is no {' or '.join(missing or WEBHOOK_CONFIGURATIONS)} webhook configuration {subject}"
+            remedy = f"install it, or check the {'name' if self.name else 'selector and `services`'}"
+            raise NotReady("ConfigurationNotFound", cause, remedy, poll=False)
+        hooks = [(sort, hook) for sort, listed in found.items() for each in listed for hook in each.webhooks]
         if not hooks:
             _wait_to_be_filled_in(context, NotReady("NoWebhooks", "the configuration has no webhooks yet"))
         known: list[KnownWebhook] = []
-        await all_of(self._probe_webhook(context, hook, sort == "mutating", known) for sort, hook in hooks)
-        KnownWebhooks(context).record(f"admission/{self.name}", known)
+        await all_of(
+            self._probe_webhook(context, hook, sort == "mutating", known)
+            for sort, hook in hooks
+            if self._covers(hook, namespace)
+        )
+        KnownWebhooks(context).record(repr(self), known)
+
+    async def _read(self, context: Context, resource: Resource, namespace: str) -> list[WebhookConfiguration]:
+        if self.name:
+            named = await context.get(resource, self.name, into=WebhookConfiguration)
+            return [named] if named else []
+        # The selector can also match the configurations of the same operator in another namespace.
+        return [
+            configuration
+            for configuration in await context.select(resource, self.selector, into=WebhookConfiguration)
+            if not configuration.webhooks or any(self._covers(hook, namespace) for hook in configuration.webhooks)
+        ]
+
+    def _covers(self, hook: AdmissionWebhook, namespace: str) -> bool:
+        service = hook.client_config.service
+        return not self.services or not service or (service.namespace == namespace and service.name in self.services)
 
     async def _probe_webhook(
         self, context: Context, hook: AdmissionWebhook, is_mutating: bool, known: list[KnownWebhook]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from sidecar import LIST_API_SERVERS, Check, Context, Install, NotReady, Permission, Resource, is_dns_name
+from sidecar import LIST_API_SERVERS, Check, Context, Install, NotReady, Permission, Resource, is_dns_label, is_dns_name
 
 
 class ApiCheck(Check, frozen=True):
@@ -15,7 +15,7 @@ class ApiCheck(Check, frozen=True):
                 f"{self.resource!r} is not a resource; "
                 "write PLURAL.GROUP, PLURAL.GROUP/VERSION or GROUP/VERSION in lower case"
             )
-        if self.service and (not is_dns_name(self.service) or "." in self.service):
+        if self.service and not is_dns_label(self.service):
             raise ValueError(f"{self.service!r} cannot be a Service's name")
 
     def permissions(self, install: Install) -> Iterator[Permission]:

@@ -14,6 +14,7 @@ from sidecar import (
     Permission,
     Port,
     Resource,
+    is_dns_label,
     is_dns_name,
 )
 from sidecar.checks import crd_schema
@@ -21,7 +22,7 @@ from sidecar.checks.crd_schema import Schema
 from sidecar.checks.dry_run.made_up import try_made_up_object
 from sidecar.checks.dry_run.request import VERBS
 from sidecar.checks.dry_run.smallest_object import smallest_value
-from sidecar.checks.objects import CRDS, PROBE_NAME, ConversionWebhook, Crd
+from sidecar.checks.objects import CRDS, PROBE_NAME, WATCH, ConversionWebhook, Crd
 from sidecar.checks.webhooks import delays, route
 from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
 
@@ -49,6 +50,7 @@ class CrdCheck(Check, frozen=True):
     port: Port | None = None
     fingerprint: str = ""
     dry_run: bool = False
+    services: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not is_dns_name(self.name, labels=3):
@@ -56,16 +58,17 @@ class CrdCheck(Check, frozen=True):
                 f"{self.name!r} cannot be a CRD's name; write PLURAL.GROUP in lower case, like widgets.example.com"
             )
         for version in self.versions:
-            if not is_dns_name(version) or "." in version:
+            if not is_dns_label(version):
                 raise ValueError(f"{version!r} cannot be a version; write it like v1 or v2beta1")
         for field in self.fields:
             if not all(field.split(".")) or re.search(r"[,\s]", field):
                 raise ValueError(f"{field!r} is not a field's path; write it like spec.replicas")
         if self.fingerprint and not re.fullmatch(crd_schema.FINGERPRINT_PATTERN, self.fingerprint):
             raise ValueError(f"{self.fingerprint!r} is not a fingerprint; copy one that `readygate inject` wrote")
+        route.check_services(self.services)
 
     def permissions(self, install: Install) -> Iterator[Permission]:
-        yield CRDS.permission(name=self.name)
+        yield CRDS.permission(WATCH, self.name)
         yield LIST_API_SERVERS
         if self.conversion and not self.port:
             yield from route.permissions(install, CRDS, self.name)
@@ -82,7 +85,7 @@ class CrdCheck(Check, frozen=True):
         await context.remember("in discovery", crd.revision, lambda: context.require_discovery(crd.served))
         if len(crd.served) == 1 and not (self.looks_at_schema() or crd.conversion_webhook):
             context.confirm_by_discovery(crd.served)  # Discovery shows every change that could matter.
-        if self.conversion and crd.conversion_webhook:
+        if crd.conversion_webhook and self._covers(crd.conversion_webhook):
             await self._call_conversion_webhook(context, crd, crd.conversion_webhook)
         if crd.dry_run and not context.has_opened:
             context.require_other_checks()  # Some operators fill in the rules of their webhooks at run time.
@@ -127,6 +130,11 @@ class CrdCheck(Check, frozen=True):
         known = KnownWebhook(self.name, call.own_service, stored_version=crd.stored_version, has_delayed=has_delayed)
         KnownWebhooks(context).record(f"crd/{self.name}", [known])
 
+    def _covers(self, webhook: ConversionWebhook | None) -> bool:
+        """Whether this check waits for that conversion webhook."""
+        service = webhook.client_config.service if webhook else None
+        return self.conversion and not (self.services and service and service.name not in self.services)
+
     def _summarize(self, crd: Crd) -> _Summary:
         problem = _status_problem(crd) or self._spec_problem(crd)
         return _Summary(
@@ -156,7 +164,8 @@ class CrdCheck(Check, frozen=True):
 
     def _object_for_dry_run(self, crd: Crd) -> tuple[Resource, dict[str, Any]]:
         """In a version that needs conversion, unless this check leaves conversion out."""
-        version = min(reversed(crd.served_versions), key=lambda version: version.storage == self.conversion)
+        converts = self._covers(crd.conversion_webhook)
+        version = min(reversed(crd.served_versions), key=lambda version: version.storage == converts)
         content = smallest_value(crd_schema.schema_of(version))
         return crd.resource(version.name), content if isinstance(content, dict) else {}
 

@@ -15,6 +15,7 @@ PODS = Resource("", "v1", "pods")
 SERVICES = Resource("", "v1", "services")
 ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices")
 
+WATCH = ("list", "watch")  # The verbs for reading an object. A watch does not need `get`.
 PROBE_NAME = "readygate-probe"  # The name of the object in every dry run.
 
 

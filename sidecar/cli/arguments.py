@@ -40,8 +40,11 @@ def build_parser() -> argparse.ArgumentParser:
 
     inject = command("inject", "add the gate to an operator's manifests")
     inject.add_argument("paths", nargs="*", metavar="FILE", help="files or folders; default: standard input")
-    inject.add_argument("--image", required=True, help="the readygate image that you built")
-    inject.add_argument("--deployment", metavar="NAME", help="the workload to gate, where there are several")
+    inject.add_argument("--image", help="the readygate image that you built; required, except with --remove")
+    _repeated(inject, "--deployment", metavar="NAME", help="a workload to gate, in place of those that it would choose")
+    output = inject.add_mutually_exclusive_group()
+    output.add_argument("--remove", action="store_true", help="take the gate out again")
+    output.add_argument("--kustomize", action=_Once, metavar="DIR", help="write the change as a Kustomize component")
     _repeated(inject, "--crd", metavar="NAME|FILE", help="CRDs that the operator installs itself")
     inject.add_argument("--config", action=_Once, metavar="FILE", help="more checks")
     _repeated(inject, "--sample", metavar="FILE", help="objects that the API server must accept")

@@ -3,27 +3,66 @@
 import os
 import sys
 from argparse import Namespace
+from pathlib import Path
 
 from sidecar.base import manifests, yamltree
 from sidecar.base.errors import UsageError
 from sidecar.base.manifests import Manifest
 from sidecar.checks.objects import CRDS
+from sidecar.cli.helm import tell_user_of_helm
 from sidecar.config import loading
 from sidecar.config.derived_checks import is_a
-from sidecar.inject import inject
+from sidecar.inject.component import HEADER, component_files, without_generated
+from sidecar.inject.gating import add_gates
 from sidecar.inject.options import Options
+from sidecar.inject.output import assemble
 from sidecar.inject.patch import check_patch
+from sidecar.inject.removal import remove_gates
 from sidecar.plugin.check import ConfiguredCheck
 
 
 def run(arguments: Namespace) -> int:
-    if not arguments.image or not arguments.image.isprintable() or " " in arguments.image:
-        raise UsageError(f"--image: {arguments.image!r} is not an image's name")
+    try:
+        notes = _inject(arguments)
+    except (UsageError, ValueError) as error:
+        tell_user_of_helm(f"readygate: {error}\n")
+        raise UsageError(str(error)) from None
+    text = "".join(f"readygate: {note}\n" for note in notes)
+    tell_user_of_helm(text)
+    sys.stderr.write(text)
+    return 0
+
+
+def _inject(arguments: Namespace) -> list[str]:
+    """Writes the output, and returns notes for the user."""
     if not arguments.paths and sys.stdin.isatty():
         raise UsageError("name the files or folders to gate, or pipe manifests in")
-    options = Options(
-        arguments.image,
-        arguments.deployment or "",
+    options = _options(arguments)
+    documents = manifests.read(arguments.paths or ["-"])
+    objects = manifests.all_objects(documents)
+    if arguments.kustomize:
+        objects = without_generated(objects)
+    change = remove_gates(objects, options.deployments) if arguments.remove else add_gates(objects, options)
+    if arguments.kustomize:
+        _write_component(Path(arguments.kustomize), component_files(objects, change))
+        return [*change.notes, f"wrote a Kustomize component to {arguments.kustomize}; list it under `components`"]
+    pieces, notes = assemble(documents, change)
+    sys.stdout.buffer.writelines(pieces)
+    return [*change.notes, *notes]
+
+
+def _options(arguments: Namespace) -> Options:
+    if arguments.remove:
+        for flag in ("crd", "config", "sample", "sidecar_patch"):
+            if getattr(arguments, flag):
+                raise UsageError(f"--remove takes the whole gate out, so it cannot use --{flag.replace('_', '-')}")
+    elif arguments.image is None:
+        raise UsageError("name the readygate image that you built with --image")
+    elif not arguments.image or not arguments.image.isprintable() or " " in arguments.image:
+        raise UsageError(f"--image: {arguments.image!r} is not an image's name")
+    return Options(
+        arguments.image or "",
+        arguments.deployment,
         arguments.namespace or "",
         early_route=arguments.early_route,
         dry_run=arguments.dry_run,
@@ -32,14 +71,21 @@ def run(arguments: Namespace) -> int:
         config=loading.parse_file(arguments.config) if arguments.config else None,
         sidecar_patch=_patch_in(arguments.sidecar_patch) if arguments.sidecar_patch else None,
     )
+
+
+def _write_component(folder: Path, files: dict[str, str]) -> None:
+    """No file is replaced until all are written, and never a file that the user wrote."""
     try:
-        text, notes = inject(manifests.read(arguments.paths or ["-"]), options)
-    except ValueError as error:
-        raise UsageError(str(error)) from None
-    sys.stdout.buffer.write(text.encode())
-    for note in notes:
-        print(f"readygate: {note}", file=sys.stderr)
-    return 0
+        for path in (folder / name for name in {*files, "kustomization.yml", "Kustomization"}):
+            if path.exists() and HEADER.strip().encode() not in path.read_bytes():
+                raise UsageError(f"--kustomize: {path} was not written by `inject`; choose a folder of its own")
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in files.items():
+            (folder / f".{name}.new").write_text(text, "utf-8")
+        for name in files:
+            (folder / f".{name}.new").replace(folder / name)
+    except OSError as error:
+        raise UsageError(f"--kustomize: cannot write to {folder}: {error.strerror}") from None
 
 
 def _patch_in(path: str) -> Manifest:

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sidecar.base import yamltree
-from sidecar.base.addresses import is_dns_name
+from sidecar.base.addresses import is_dns_label
 from sidecar.base.errors import UsageError
 from sidecar.base.files import read_bytes
 from sidecar.config.decode import decode
@@ -27,7 +27,7 @@ class Config(Fields, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for name in self.early_route:
-            if not is_dns_name(name) or "." in name:
+            if not is_dns_label(name):
                 raise ValueError(f"earlyRoute: {name!r} cannot be the name of a Service in this pod's namespace")
 
 

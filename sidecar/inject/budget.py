@@ -127,6 +127,7 @@ class Budget:
             if resource in item.max and item.type in ("Container", "Pod"):
                 yield _Ceiling(parse(item.max[resource]) - (own if item.type == "Pod" else 0), f"LimitRange {name}")
         others = [w for w in self._operator.inventory.workloads if w is not workload and self._is_beside(w)]
+        new_peers = [w for w in others if w in self._operator.peers and not w.sidecar]  # They need room too.
         used = sum(w.spec.replicas * self._per_pod(w, resource, kind, w.pod.containers) for w in others)
         for quota in self._quotas:
             keys = {f"{kind}.{resource}", *([resource] if kind == "requests" else [])}
@@ -135,7 +136,8 @@ class Budget:
                 # A rolling update needs room for one more pod, if the quota had that room without the sidecar.
                 pods = max(workload.spec.replicas, 1)
                 pods += workload.pods_overlap and workload.kind == "Deployment" and (pods + 1) * own <= free
-                yield _Ceiling(free / pods - own, f"ResourceQuota {quota.metadata.name}")
+                spare = (free - pods * own) / (pods + sum(w.spec.replicas for w in new_peers))
+                yield _Ceiling(spare, f"ResourceQuota {quota.metadata.name}")
 
     def _per_pod(self, workload: Workload, resource: str, kind: str, containers: list[Container]) -> Fraction:
         native_sidecars = [c for c in workload.pod.init_containers if c.restart_policy == "Always"]

@@ -1,36 +1,68 @@
-"""Works out, from the manifests alone, which workload is the operator, and which namespace it will be in."""
+"""Works out, from the manifests alone, which workloads are the operator, and which namespace each will be in."""
 
-from sidecar.base.addresses import is_dns_name
+from collections.abc import Iterator, Sequence
+
+from sidecar.base.addresses import is_dns_label, is_dns_name
 from sidecar.base.manifests import RENDER_FIRST, name_of, namespace_of
 from sidecar.config.derived_checks import view
+from sidecar.inject import olm
+from sidecar.inject.accounts import READ, WRITE, Accounts
 from sidecar.inject.inventory import Inventory
+from sidecar.inject.options import Options
 from sidecar.inject.views import RBAC, Binding, Workload
 
 
-def choose_workload(inventory: Inventory, wanted: str) -> Workload:
+def choose_workloads(inventory: Inventory, options: Options) -> tuple[list[Workload], list[str]]:
+    """The workloads that the options are for, and notes for the user."""
     if not (workloads := inventory.workloads):
-        raise ValueError("there is no Deployment or StatefulSet in the input, so there is nothing to gate")
-    if wanted:
-        choices = [[workload for workload in workloads if wanted in _spellings(workload)]]
-    else:
-        gated = [workload for workload in workloads if workload.is_gated]
-        serving = [workload for workload in workloads if inventory.served_by(workload, inventory.webhook_references())]
-        choices = [workloads, gated, serving]
-    for choice in choices:
-        if len(choice) == 1:
-            return _checked(choice[0])
-    problem = f"{wanted!r} does not name one workload" if wanted else "the input has several workloads"
-    listed = ", ".join(_spellings(workload)[-1] for workload in workloads)
-    raise ValueError(f"{problem}; choose with --deployment, from: {listed}")
+        raise ValueError("there is no Deployment, StatefulSet, DaemonSet or ClusterServiceVersion in the input to gate")
+    if options.deployments:
+        return list(map(_checked, named_workloads(workloads, options.deployments, "workload"))), []
+    if gated := [workload for workload in workloads if workload.is_gated]:
+        return list(map(_checked, gated)), []
+    if len(workloads) == 1:
+        return [_checked(workloads[0])], []
+    for why, chosen in _candidates(inventory, options):
+        if chosen:
+            others = ", ".join(workload.title for workload in workloads if workload not in chosen)
+            note = f"chose the workloads {why}; to gate {others} too, name them all with --deployment"
+            return list(map(_checked, chosen)), [note] if others else []
+    raise ValueError(
+        "the input does not show which of its workloads are the operator; "
+        f"choose with --deployment, from: {_choices(workloads)}"
+    )
+
+
+def named_workloads(workloads: list[Workload], names: Sequence[str], noun: str) -> list[Workload]:
+    chosen = []
+    for name in names:
+        found = [w for w in workloads if name in (w.metadata.name, w.title, w.full_title)]
+        if len(found) != 1:
+            raise ValueError(
+                f"{name!r} does not name one {noun}; choose with --deployment, from: {_choices(workloads)}"
+            )
+        chosen += found
+    return [workload for workload in workloads if workload in chosen]
+
+
+def _candidates(inventory: Inventory, options: Options) -> Iterator[tuple[str, list[Workload]]]:
+    """The best evidence comes first."""
+    workloads = [workload for workload in inventory.workloads if not workload.runs_on_windows]
+    references = inventory.webhook_references() + [a.spec.service for a in inventory.api_services if a.spec.service]
+    yield "that serve a webhook or an API", [w for w in workloads if inventory.served_by(w, references)]
+    names = [name_of(crd) if isinstance(crd, dict) else crd.check.label() for crd in options.crds or ()]
+    accounts, crds = Accounts(inventory), {*inventory.crds, *names}
+    for action, verbs in (("change", WRITE), ("read", READ)):
+        users = [workload for workload in workloads if accounts.surely_may_use(workload.account, verbs, crds)]
+        yield f"whose service account may {action} the custom resources", users
 
 
 def choose_namespace(inventory: Inventory, workload: Workload, given: str) -> tuple[str, list[str]]:
     """The namespace, and notes for the user."""
-    own = workload.metadata.namespace
-    if given and own and given != own:
-        raise ValueError(f"{workload.title} is in namespace {own}, not {given}; leave out -n")
-    if given or own:
-        return _checked_namespace(given or own), []
+    if inventory.is_in_csv(workload):
+        return olm.NAMESPACE, []
+    if known := workload.metadata.namespace or given:
+        return _checked_namespace(known), []
     bindings = inventory.of(RBAC, "RoleBinding", "ClusterRoleBinding")
     subjects = [subject for binding in bindings for subject in view(binding, Binding).subjects]
     named = {s.namespace for s in subjects if (s.kind, s.name) == ("ServiceAccount", workload.account)}
@@ -44,22 +76,24 @@ def choose_namespace(inventory: Inventory, workload: Workload, given: str) -> tu
     return namespace, [f"the manifests point to namespace {namespace}; install there, or give another with -n"]
 
 
-def _spellings(workload: Workload) -> list[str]:
-    name, namespace = workload.metadata.name, workload.metadata.namespace
-    return [name, workload.title, *([f"{namespace}/{workload.title}"] if namespace else [])]
+def _choices(workloads: list[Workload]) -> str:
+    return ", ".join(workload.full_title for workload in workloads) or "none"
 
 
 def _checked(workload: Workload) -> Workload:
     if "{{" in "".join([workload.pod.service_account_name, *(c.image for c in workload.pod.containers)]):
         raise ValueError(f"{workload.title}: {RENDER_FIRST}")
-    if not is_dns_name(workload.metadata.name) or not workload.pod.containers:
+    names = [container.name for container in workload.pod.containers]
+    if not is_dns_name(workload.metadata.name) or not names:
         raise ValueError(f"{workload.kind} {workload.metadata.name!r} needs a valid name and a container")
-    if "windows" in (workload.pod.os and workload.pod.os.name, workload.pod.node_selector.get("kubernetes.io/os")):
+    if not all(map(is_dns_label, names)) or len(set(names)) < len(names):
+        raise ValueError(f"each container of {workload.title} needs a valid name of its own")
+    if workload.runs_on_windows:
         raise ValueError(f"{workload.title} runs on Windows, and the sidecar runs only on Linux")
     return workload
 
 
 def _checked_namespace(namespace: str) -> str:
-    if not is_dns_name(namespace) or "." in namespace:
+    if not is_dns_label(namespace):
         raise ValueError(f"{namespace!r} cannot be a namespace's name; give the real one with -n")
     return namespace

@@ -23,7 +23,7 @@ def sidecar_for(operator: Operator, *, with_resources: bool) -> tuple[Manifest, 
     mounts = list(access.mounts)
     if pod.host_network:
         # A port would be the node's, so a second pod could not start there. Under hostIPC, /dev/shm is the node's too.
-        env = [_field("READYGATE_POD_IP", "status.podIP"), _field("READYGATE_POD_UID", "metadata.uid")]
+        env = [_field("READYGATE_POD_UID", "metadata.uid")]
         env.append({"name": LISTEN, "value": f"{UNIX}/dev/shm/readygate-$(READYGATE_POD_UID).sock"})
         ports, notes = [], ["added the sidecar; the pod uses hostNetwork, so it listens on a Unix socket"]
     else:
@@ -39,7 +39,7 @@ def sidecar_for(operator: Operator, *, with_resources: bool) -> tuple[Manifest, 
         mounts.append({"name": TOKEN_VOLUME, "mountPath": ACCOUNT, "readOnly": True})
         notes.append("mounted the service account's token for the sidecar alone")
     fields = {
-        "env": [*env, *access.env],
+        "env": [*env, _field("READYGATE_POD_IP", "status.podIP"), *access.env],
         "envFrom": access.env_from,
         "ports": ports,
         "resources": Budget(operator).resources() if with_resources else {},

@@ -1,7 +1,5 @@
 """What an earlier run left in the manifests, and which of it the user has edited since."""
 
-import hashlib
-import json
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +10,7 @@ from sidecar.checks.objects import Object
 from sidecar.config import loading
 from sidecar.config.loading import INLINE, Config
 from sidecar.inject import inline, release_0_1_0
+from sidecar.inject.editor import Record, hash_of
 from sidecar.inject.inventory import OWNER, Inventory
 from sidecar.inject.views import SOURCES, Workload
 from sidecar.plugin.check import ConfiguredCheck
@@ -27,6 +26,7 @@ class Sources(Object, omit_defaults=True):
     routes: list[str] = []
     early_route: bool = True
     dry_run: bool = True
+    undo: Record | None = None  # For the edits of the workload outside the sidecar's container.
 
 
 class Earlier(NamedTuple):
@@ -36,7 +36,7 @@ class Earlier(NamedTuple):
     config_map: Manifest | None = None  # Only if release 0.1.0 made it.
 
     def checks_from(self, source: dict[str, str]) -> list[ConfiguredCheck]:
-        return [check for check in self.config.checks if source.get(check.name) == hash_of(check)]
+        return [check for check in self.config.checks if source.get(check.name) == hash_of_check(check)]
 
     def users_config(self) -> Config:
         """What came from `--config`, and what was added or edited by hand."""
@@ -46,24 +46,29 @@ class Earlier(NamedTuple):
         return Config(early_route=routes, checks=tuple(c for c in self.config.checks if c.name not in names))
 
 
-def hash_of(check: ConfiguredCheck) -> str:
-    return hashlib.sha256(json.dumps(check.to_config(), sort_keys=True).encode()).hexdigest()[:8]
+def hash_of_check(check: ConfiguredCheck) -> str:
+    return hash_of(check.to_config())
 
 
 def earlier_run(inventory: Inventory, workload: Workload) -> Earlier:
-    if config_map := release_0_1_0.config_map_of(inventory, workload):
+    config_map = release_0_1_0.config_map_of(inventory, workload)
+    sources = sources_of(workload, config_map)
+    if config_map:
         text = release_0_1_0.files_in(config_map)[release_0_1_0.FILE]
-        sources = replace(_sources(annotation(config_map, SOURCES)), owner=annotation(config_map, OWNER))
-        return Earlier(
-            text.replace("$", "$$"), loading.parse(text, f"ConfigMap {name_of(config_map)}"), sources, config_map
-        )
+        config = loading.parse(text, f"ConfigMap {name_of(config_map)}")
+        return Earlier(text.replace("$", "$$"), config, sources, config_map)
     if not workload.is_gated:
         return Earlier()
-    sources = _sources(annotation(workload.manifest["spec"]["template"], SOURCES))
     variables = workload.sidecar.env if workload.sidecar else []
     if not (value := next((str(v.get("value", "")) for v in variables if v.get("name") == INLINE), "")):
         return Earlier(sources=sources)
     return Earlier(value, loading.parse(inline.unescape(value), f"{INLINE} of {workload.title}"), sources)
+
+
+def sources_of(workload: Workload, config_map: Manifest | None) -> Sources:
+    if config_map:
+        return replace(_sources(annotation(config_map, SOURCES)), owner=annotation(config_map, OWNER))
+    return _sources(annotation(workload.manifest["spec"]["template"], SOURCES))
 
 
 def _sources(text: str) -> Sources:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 from sidecar.checks.crd import CrdCheck
 from sidecar.checks.objects import CRDS
+from sidecar.checks.resource import ResourceCheck
 from sidecar.inject import offline
 from sidecar.inject.operator import Operator
+from sidecar.inject.views import Workload
 from sidecar.kube.resources import Resource
 from sidecar.plugin.check import ConfiguredCheck
 
@@ -28,7 +30,17 @@ class OfflineInstall:
 
     def webhook_services(self, resource: Resource, name: str) -> list[tuple[str, str]]:
         kind = "crd" if resource == CRDS else "admission"
-        if not self._inventory.shows_webhooks_of(kind, name):
+        clients = self._inventory.clients(kind, name)
+        if not clients and not (kind == "crd" and self.has_crd(name)):
             # The operator makes them itself, most likely with a Service that selects its own pod.
             return [(self.namespace, service.metadata.name) for service in self._operator.services]
-        return [(c.service.namespace, c.service.name) for c in self._inventory.clients(kind, name) if c.service]
+        return [(c.service.namespace, c.service.name) for c in clients if c.service]
+
+    def waits_for(self, configured: ConfiguredCheck, workload: Workload) -> bool:
+        """Whether it is a `resource` check that needs this workload to be ready."""
+        check = configured.check
+        if not isinstance(check, ResourceCheck) or configured.invert or check.match:
+            return False
+        kind, _, name = check.ref.partition("/")
+        is_beside = (check.namespace or self.namespace) == (workload.metadata.namespace or self.namespace)
+        return is_beside and f"{self.resource(kind).kind.lower()}/{name}" == workload.title

@@ -1,32 +1,70 @@
 """The objects in the input, sorted by what they are. Nothing here changes them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 
 from msgspec.structs import replace
 
 from sidecar.base.manifests import Manifest, annotation, name_of
+from sidecar.checks.admission import AdmissionCheck
+from sidecar.checks.crd import CrdCheck
 from sidecar.checks.objects import CRDS, ClientConfig, Crd, Service, ServiceReference, WebhookConfiguration
-from sidecar.config.derived_checks import is_a, is_webhook_configuration, view
-from sidecar.inject.views import ApiService, Workload
+from sidecar.checks.selectors import may_match
+from sidecar.config.derived_checks import derived_checks, is_a, is_webhook_configuration, view
+from sidecar.inject import olm
+from sidecar.inject.views import API_REGISTRATION, ApiService, Workload
+from sidecar.plugin.check import ConfiguredCheck
 
-API_REGISTRATION = "apiregistration.k8s.io/v1"
-OWNER = "readygate/workload"  # On each object that `inject` makes.
+OWNER = "readygate/workload"  # An annotation on each object that `inject` makes.
+GENERATED = "readygate/generated"  # A label on the same objects.
 
 
 class Inventory:
-    def __init__(self, objects: list[Manifest]) -> None:
+    def __init__(self, objects: list[Manifest], other_crds: Sequence[Manifest] = ()) -> None:
+        """`other_crds` are not in the input. Those that a ClusterServiceVersion owns are part of its install."""
         self.objects = objects
+        csvs = list(self.of(olm.API_VERSION, olm.KIND))
+        if len(csvs) > 1:
+            raise ValueError(f"gate one {olm.KIND} at a time; the input has {', '.join(map(name_of, csvs))}")
+        self.csv = olm.Csv(csvs[0]) if csvs else None
+        if self.csv:
+            missing = self.csv.owned_crds - {name_of(m) for m in objects if is_a(m, CRDS)}
+            bundle = [*(crd for crd in other_crds if name_of(crd) in missing), *objects]
+            objects = self.objects = [*map(self.csv.as_installed, bundle), *self.csv.objects()]
         self.crds = {name_of(m): view(m, Crd) for m in objects if is_a(m, CRDS)}
         self.configurations = [view(m, WebhookConfiguration) for m in objects if is_webhook_configuration(m)]
         self.api_services = [view(m, ApiService) for m in self.of(API_REGISTRATION, "APIService")]
         self.services = [view(m, Service) for m in self.of("v1", "Service")]
         self.workloads = [
-            replace(view(m, Workload), manifest=m) for m in self.of("apps/v1", "Deployment", "StatefulSet")
+            replace(view(m, Workload), manifest=m) for m in self.of("apps/v1", "Deployment", "StatefulSet", "DaemonSet")
         ]
+        self._services_of: dict[int, list[Service]] = {}
         self._clients = {("crd", name): conversion_clients(crd) for name, crd in self.crds.items()}
         for configuration in self.configurations:
             clients = self._clients.setdefault(("admission", configuration.metadata.name), [])
             clients += (hook.client_config for hook in configuration.webhooks)
+
+    def require_owned_crds(self) -> None:
+        if self.csv and (missing := self.csv.owned_crds - self.crds.keys()):
+            raise ValueError(
+                f"the {olm.KIND} owns {', '.join(sorted(missing))}, which the input lacks; "
+                "pass the bundle's folder of manifests with --crd"
+            )
+
+    @cached_property
+    def derived_checks(self) -> list[tuple[Manifest, ConfiguredCheck]]:
+        """Each CRD and webhook configuration, with its check."""
+        found = []
+        for manifest, configured in derived_checks(self.objects):
+            check = configured.check
+            if self.csv and isinstance(check, AdmissionCheck) and (selector := self.csv.selector_for(manifest)):
+                services = tuple({reference.name: None for reference in references_of(self.clients_of(configured))})
+                check = replace(check, name="", selector=selector, services=services)
+            found.append((manifest, configured.with_check(check)))
+        return found
+
+    def is_in_csv(self, workload: Workload) -> bool:
+        return bool(self.csv and any(workload.manifest is deployment for deployment in self.csv.deployments))
 
     def of(self, api_version: str, *kinds: str) -> Iterator[Manifest]:
         return (m for m in self.objects if m["apiVersion"] == api_version and m["kind"] in kinds)
@@ -39,20 +77,36 @@ class Inventory:
         """The webhooks of a `crd` or `admission` check, as far as the input shows them."""
         return self._clients.get((kind, name), [])
 
-    def shows_webhooks_of(self, kind: str, name: str) -> bool:
+    def clients_of(self, configured: ConfiguredCheck) -> list[ClientConfig]:
+        return [client for name in self.subjects_of(configured) for client in self.clients(configured.kind, name)]
+
+    def subjects_of(self, configured: ConfiguredCheck) -> list[str]:
+        """The names of the CRD or of the webhook configurations that a check is about."""
+        if isinstance(check := configured.check, AdmissionCheck) and check.selector:
+            return self.selected_by(check.selector)
+        return [check.name] if isinstance(check, AdmissionCheck | CrdCheck) else []
+
+    def selected_by(self, selector: str) -> list[str]:
+        listed = [configuration.metadata for configuration in self.configurations]
+        return sorted({m.name for m in listed if may_match(selector, m.labels, unknown_key=olm.NAMESPACE_LABEL)})
+
+    def shows_webhooks_of(self, configured: ConfiguredCheck) -> bool:
         """False also for an empty configuration, which its operator will fill in."""
-        return (kind, name) in self._clients and (kind == "crd" or bool(self._clients[kind, name]))
+        check = configured.check
+        return check.name in self.crds if isinstance(check, CrdCheck) else bool(self.clients_of(configured))
 
     def webhook_references(self) -> list[ServiceReference]:
         return references_of(client for clients in self._clients.values() for client in clients)
 
     def services_of(self, workload: Workload) -> list[Service]:
-        return [
-            service
-            for service in self.services
-            if service.spec.selects(workload.spec.template.metadata.labels)
-            and may_be_same_namespace(service.metadata.namespace, workload.metadata.namespace)
-        ]
+        if id(workload) not in self._services_of:
+            self._services_of[id(workload)] = [
+                service
+                for service in self.services
+                if service.spec.selects(workload.spec.template.metadata.labels)
+                and may_be_same_namespace(service.metadata.namespace, workload.metadata.namespace)
+            ]
+        return self._services_of[id(workload)]
 
     def served_by(self, workload: Workload, references: Sequence[ServiceReference]) -> list[ServiceReference]:
         """Those of the references that lead to this workload's pods."""

@@ -1,12 +1,13 @@
 """The workload that is being gated, and what leads to it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from sidecar.base.manifests import Manifest, annotation
 from sidecar.checks.objects import Service, ServicePort, ServiceReference
 from sidecar.inject import release_0_1_0
-from sidecar.inject.inventory import OWNER, Inventory
+from sidecar.inject.inventory import GENERATED, OWNER, Inventory
 from sidecar.inject.views import Workload
 
 SYNC_WAVE = "argocd.argoproj.io/sync-wave"
@@ -18,6 +19,11 @@ class Operator:
     workload: Workload
     namespace: str
     earlier_owner: str = ""  # What an earlier run called the workload, which may have been renamed since.
+    peers: Sequence[Workload] = ()  # The other workloads that are gated.
+
+    @property
+    def is_in_csv(self) -> bool:
+        return self.inventory.is_in_csv(self.workload)
 
     @cached_property
     def services(self) -> list[Service]:
@@ -34,6 +40,10 @@ class Operator:
     def own_service(self, reference: ServiceReference | None) -> Service | None:
         called = reference and (reference.namespace, reference.name)
         return next((s for s in self.services if (self.namespace, s.metadata.name) == called), None)
+
+    def is_left_to_peer(self, reference: ServiceReference) -> bool:
+        """Whether it leads to another gated workload, and not to this one."""
+        return not self.own_service(reference) and any(self.inventory.served_by(p, [reference]) for p in self.peers)
 
     def local_port(self, reference: ServiceReference) -> int | None:
         """The port in the operator's pod that this reference leads to, if it leads to that pod."""
@@ -53,17 +63,21 @@ class Operator:
     def new_object(self, api_version: str, kind: str, *, namespace: str) -> Manifest:
         """An object that belongs to the gate. With an empty namespace it belongs to the cluster."""
         workload = self.workload.metadata
-        metadata: Manifest = {"name": f"{workload.name[:243].rstrip('-.')}-readygate"}
+        name = workload.name
+        if self.workload.kind != "Deployment" and any(peer.metadata.name == name for peer in self.peers):
+            name += f"-{self.workload.kind.lower()}"
+        metadata: Manifest = {"name": f"{name[:243].rstrip('-.')}-readygate"}
         if namespace != self.namespace:  # Others may install the same operator beside it.
-            metadata["name"] = f"readygate:{self.namespace}:{workload.name}"
+            metadata["name"] = f"readygate:{self.namespace}:{name}"
         # If the workload names no namespace, its objects follow it to the namespace that is given to kubectl.
         if namespace and (workload.namespace or namespace != self.namespace):
             metadata["namespace"] = namespace
         annotations = {OWNER: self.owner}
         if wave := annotation(self.workload.manifest, SYNC_WAVE):  # The pod needs the object in order to be Ready.
             annotations[SYNC_WAVE] = wave
-        return {"apiVersion": api_version, "kind": kind, "metadata": metadata | {"annotations": annotations}}
+        metadata |= {"labels": {GENERATED: "true"}, "annotations": annotations}
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata}
 
     @property
     def owner(self) -> str:
-        return "/".join(filter(None, [self.workload.metadata.namespace, self.workload.title]))
+        return self.workload.full_title

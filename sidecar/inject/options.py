@@ -10,7 +10,7 @@ from sidecar.plugin.check import ConfiguredCheck
 
 class Options(NamedTuple):
     image: str
-    deployment: str = ""
+    deployments: Sequence[str] = ()
     namespace: str = ""
     sidecar_patch: Manifest | None = None
     # For each of the following, None keeps what an earlier run was given.

@@ -1,85 +1,51 @@
 """Puts the documents together again, with the changed and the generated objects among them."""
 
-import itertools
 from typing import Any
 
-from sidecar.base.manifests import Document, Manifest, is_list, name_of, namespace_of
-from sidecar.inject.operator import Operator
+from sidecar.base.manifests import Document, Manifest, is_list, json_bytes
+from sidecar.inject.change import Change
 from sidecar.inject.rewrite import block_text, rewrite
 
-# By the identity of an object in the input: what takes its place, or None to remove it.
-Replacements = dict[int, Manifest | None]
+SEPARATOR = b"---\n"
 
 
-def assemble(
-    documents: list[Document], operator: Operator, workload: Manifest, generated: list[Manifest]
-) -> tuple[str, list[str]]:
-    """The text, and notes for the user."""
-    replacements, new, notes = _match_with_earlier_run(operator, generated)
-    replacements[id(operator.workload.manifest)] = workload
-    texts = []
+def assemble(documents: list[Document], change: Change) -> tuple[list[bytes], list[str]]:
+    """The output in pieces, because joining them would take as much memory again, and notes for the user."""
+    pieces: list[bytes] = []
+    notes = []
     for document in documents:
-        objects, text = document.objects(), document.text
-        if any(replacements.get(id(manifest), manifest) != manifest for manifest in objects):
-            if (data := _replaced(document.data, replacements)) is None:
+        objects, data, text = document.objects(), document.data, document.text
+        if any(change.replaced.get(id(manifest), manifest) != manifest for manifest in objects):
+            if (data := _replaced(data, change)) is None:
                 continue
-            text, kept_comments = rewrite(text, data)
-            if not kept_comments:
-                notes.append(f"the {data['kind']} could not be edited in place, so it lost its comments and anchors")
-        added = list(map(block_text, new)) if any(m is operator.workload.manifest for m in objects) else []
+            if text is not None:
+                text, kept_comments = rewrite(text, data)
+                if not kept_comments:
+                    notes.append(
+                        f"the {data['kind']} could not be edited in place, so it lost its comments and anchors"
+                    )
+        own = _json_pieces(data) if text is None else [text.encode()]
+        added = [[block_text(new).encode()] for manifest in objects for new in change.added.get(id(manifest), ())]
         # They go before the workload, so that they exist when its pod starts. But a List may hold their Namespace.
-        texts += [*added, text] if document.data is operator.workload.manifest else [text, *added]
-    # kubectl would take a stream that starts with a brace for JSON.
-    return "".join(
-        text if text.startswith("---") or (index == 0 and not text.lstrip().startswith("{")) else f"---\n{text}"
-        for index, text in enumerate(texts)
-    ), notes
+        for first, *others in [own, *added] if added and is_list(data) else [*added, own]:
+            # kubectl would take a stream that starts with a brace for JSON.
+            if not first.startswith(b"---") and (pieces or first.lstrip().startswith(b"{")):
+                pieces.append(SEPARATOR)
+            pieces += [first, *others]
+    return pieces, notes
 
 
-def _replaced(data: Manifest, replacements: Replacements) -> Any:
+def _json_pieces(data: Manifest) -> list[bytes]:
+    """A List can be huge, so each of its items is written by itself, on one line."""
+    if not is_list(data) or not data["items"]:
+        return [json_bytes(data), b"\n"]
+    head = json_bytes({key: value for key, value in data.items() if key != "items"}, indent=0).removesuffix(b"}")
+    lines = [piece for item in data["items"] for piece in (json_bytes(item, indent=0), b",\n")]
+    return [head, b', "items": [\n', *lines[:-1], b"\n]}\n"]
+
+
+def _replaced(data: Manifest, change: Change) -> Any:
     if not is_list(data):
-        return replacements.get(id(data), data)
-    items = [_replaced(item, replacements) for item in data["items"] or ()]
+        return change.replaced.get(id(data), data)
+    items = [_replaced(item, change) for item in data["items"] or ()]
     return data | {"items": [item for item in items if item is not None]}
-
-
-def _match_with_earlier_run(
-    operator: Operator, generated: list[Manifest]
-) -> tuple[Replacements, list[Manifest], list[str]]:
-    """What becomes of the objects of an earlier run, the objects that are new, and notes."""
-
-    def key(manifest: Manifest) -> tuple[str, str, str]:
-        return manifest["kind"], namespace_of(manifest) or operator.namespace, name_of(manifest)
-
-    present = {key(manifest): manifest for manifest in operator.inventory.objects}
-    replacements: Replacements = dict.fromkeys(map(id, operator.generated))
-    new, notes = [], []
-    for manifest in generated:
-        if (old := present.get(key(manifest))) is None:
-            new.append(manifest)
-        elif id(old) in replacements:
-            replacements[id(old)] = _updated(old, manifest)
-            if _grants(old) - _grants(manifest):
-                notes.append(f"replaced the rules of {old['kind']} {name_of(old)}; keep your own in another")
-        else:
-            raise ValueError(f"the input has a {manifest['kind']} {name_of(manifest)} already; rename it")
-    for old in operator.generated:
-        if replacements[id(old)] is None:
-            notes.append(
-                f"{old['kind']} {name_of(old)} is no longer needed; delete it from the cluster after the rollout"
-            )
-    return replacements, new, notes
-
-
-def _updated(old: Manifest, new: Manifest) -> Manifest:
-    annotations = old["metadata"]["annotations"] | new["metadata"]["annotations"]
-    return old | new | {"metadata": old["metadata"] | {"annotations": annotations}}
-
-
-def _grants(role: Manifest) -> set[tuple[str, ...]]:
-    def listed(rule: Manifest, key: str) -> list[str]:
-        return list(map(str, rule[key])) if isinstance(rule.get(key), list) else [""]
-
-    rules = [rule for rule in role["rules"] if isinstance(rule, dict)] if isinstance(role.get("rules"), list) else []
-    keys = ("apiGroups", "resources", "verbs", "resourceNames")
-    return {grant for rule in rules for grant in itertools.product(*(listed(rule, key) for key in keys))}

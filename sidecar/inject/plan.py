@@ -1,25 +1,27 @@
 """The checks that the gate will run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from sidecar.base.manifests import Manifest, as_one, name_of
+from sidecar.base.manifests import Manifest, as_one
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.any import AnyCheck
 from sidecar.checks.api import ApiCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.checks.objects import AdmissionWebhook, ClientConfig, Crd, WebhookConfiguration
-from sidecar.config.derived_checks import crd_check, derived_checks, view
+from sidecar.checks.objects import WEBHOOK_CONFIGURATIONS, AdmissionWebhook, ClientConfig, Crd, WebhookConfiguration
+from sidecar.config.derived_checks import crd_check, view
 from sidecar.config.loading import Config, merge
-from sidecar.inject.earlier import Earlier, Sources, earlier_run, hash_of
-from sidecar.inject.inventory import API_REGISTRATION, conversion_clients, references_of
+from sidecar.inject import peers
+from sidecar.inject.accounts import Accounts
+from sidecar.inject.earlier import Earlier, Sources, hash_of_check
+from sidecar.inject.inventory import conversion_clients, references_of
 from sidecar.inject.operator import Operator
 from sidecar.inject.options import Options
 from sidecar.inject.timeline import Timeline
-from sidecar.inject.views import ApiService, Workload
+from sidecar.inject.views import API_REGISTRATION, ApiService
 from sidecar.kube.resources import Resource
 from sidecar.plugin.check import ConfiguredCheck
 
@@ -27,32 +29,35 @@ from sidecar.plugin.check import ConfiguredCheck
 class Plan(NamedTuple):
     config: Config  # Its `early_route` holds only the Services that the user listed.
     sources: Sources
-    unusable: list[AdmissionWebhook]  # Webhooks that are registered, but cannot work until the pod is Ready.
+    unusable: list[AdmissionWebhook]  # Webhooks that are registered, but cannot work until a gated pod is Ready.
     notes: list[str]
 
 
-def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
+def make_plan(operator: Operator, earlier: Earlier, options: Options, routed: set[tuple[str, str]]) -> Plan:
+    """`routed` has the namespace and name of each Service for which some gate has an early route."""
     early_route = earlier.sources.early_route if options.early_route is None else options.early_route
     dry_run = earlier.sources.dry_run if options.dry_run is None else options.dry_run
     derived, unusable, notes = _from_manifests(operator, early_route)
+    unusable += peers.unrouted_webhooks(operator, routed)
     crds = earlier.checks_from(earlier.sources.crd) if options.crds is None else _from_crds(operator, options.crds)
+    crds = [part for check in crds if (part := peers.own_part(operator, check))]
     derived, crds = ([_with_dry_run(check, dry_run, unusable) for check in checks] for checks in (derived, crds))
     samples = earlier.checks_from(earlier.sources.sample) if options.samples is None else _from_samples(options.samples)
     users = options.config or earlier.users_config()
     written = [_self_contained(check) for check in users.checks]
+    for check in options.config.checks if options.config else ():
+        _refuse_selector_that_matches_nothing(operator, check)
 
     # The manifests know more of a CRD than `--crd` does.
     derived_names, written_names = ({check.name for check in checks} for checks in (derived, written))
     checks = merge(derived, (check for check in crds if check.name not in derived_names), samples, written)
-    if not checks:
-        raise ValueError("there is nothing to check: the input has no CRD or webhook; add --crd NAME or --config")
     notes += (
         f"kept your {name} in place of the one that the manifests call for"
         for name in sorted(derived_names & written_names)
     )
 
     def record(source: list[ConfiguredCheck], replaced: set[str]) -> dict[str, str]:
-        return {check.name: hash_of(check) for check in source if check.name not in replaced}
+        return {check.name: hash_of_check(check) for check in source if check.name not in replaced}
 
     sources = Sources(
         manifests=record(derived, written_names),
@@ -67,74 +72,52 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
 def _from_manifests(
     operator: Operator, early_route: bool
 ) -> tuple[list[ConfiguredCheck], list[AdmissionWebhook], list[str]]:
-    inventory, timeline, waiting_for_us = operator.inventory, Timeline(operator), list(_waiting_for(operator))
+    inventory, timeline = operator.inventory, Timeline(operator)
     checks, notes = [], []
     unusable: list[AdmissionWebhook] = []
     left_out = set()  # A validating and a mutating configuration of one name share a check, which needs both.
-    for manifest, check in derived_checks(inventory.objects):
-        clients = inventory.clients(check.kind, name_of(manifest))
-        references = references_of(clients)
+    for manifest, check in inventory.derived_checks:
         if why := timeline.why_absent(manifest):
             notes.append(f"left out {check.name}: {why}")
             left_out.add(check.name)
             continue
-        own = conversion_clients(view(manifest, Crd)) if check.kind == "crd" else []
         hooks = [] if check.kind == "crd" else view(manifest, WebhookConfiguration).webhooks
-        if why := timeline.why_webhooks_cannot_work(manifest, references_of([*own, *(h.client_config for h in hooks)])):
+        clients = inventory.clients_of(check) if check.kind == "crd" else [hook.client_config for hook in hooks]
+        if why := timeline.why_webhooks_cannot_work(manifest, references_of(clients)):
             unusable += (hook for hook in hooks if not hook.fails_open)
-        elif server := next((other for other in waiting_for_us if inventory.served_by(other, references)), None):
-            why = f"{server.title} serves it, and waits for us"
-        if why:
             notes.append(f"left out the webhook of {check.name}: {why}")
             if isinstance(check.check, CrdCheck):
                 checks.append(ConfiguredCheck("crd", replace(check.check, conversion=False)))
             else:
                 left_out.add(check.name)
-            continue
-        if not inventory.shows_webhooks_of(check.kind, name_of(manifest)):
-            notes.append(f"{check.name} has no webhooks, so the gate waits up to a minute for some to be filled in")
-        checks.append(_with_port(operator, check, clients))
+        elif part := peers.own_part(operator, check):
+            if not inventory.shows_webhooks_of(check):
+                notes.append(f"{check.name} has no webhooks, so the gate waits up to a minute for some to be filled in")
+            checks.append(_with_port(operator, part, inventory.clients_of(check)))
     for manifest, api in zip(inventory.of(API_REGISTRATION, "APIService"), inventory.api_services, strict=True):
-        if why := timeline.why_absent(manifest) or _why_not_checked(operator, api, waiting_for_us, early_route):
+        if not api.spec.service or operator.is_left_to_peer(api.spec.service):
+            continue
+        if why := timeline.why_absent(manifest) or _why_not_checked(operator, api, early_route):
             notes.append(f"left out APIService {api.metadata.name}: {why}")
-        elif api.spec.service:
+        else:
             service = api.spec.service.name if operator.own_service(api.spec.service) else ""
             checks.append(ConfiguredCheck("api", ApiCheck(f"{api.spec.group}/{api.spec.version}", service)))
     return [check for check in checks if check.name not in left_out], unusable, notes
 
 
-def _why_not_checked(operator: Operator, api: ApiService, waiting_for_us: list[Workload], early_route: bool) -> str:
-    if not (reference := api.spec.service):
-        return ""
-    if operator.own_service(reference):
+def _why_not_checked(operator: Operator, api: ApiService, early_route: bool) -> str:
+    assert api.spec.service
+    if operator.own_service(api.spec.service):
         return "" if early_route else "this pod serves it, which only the early route could prove"
-    servers = [w for w in operator.inventory.workloads if operator.inventory.served_by(w, [reference])]
-    if not servers:
-        return "the input does not show which pods serve it"
-    return next((f"{server.title} serves it, and waits for us" for server in servers if server in waiting_for_us), "")
-
-
-def _waiting_for(operator: Operator) -> Iterator[Workload]:
-    """The other workloads whose gates wait for this workload."""
-    inventory = operator.inventory
-    for other in inventory.workloads:
-        if other is not operator.workload:
-            names = earlier_run(inventory, other).sources.manifests
-            references = references_of([c for name in names for c in inventory.clients(*name.partition("/")[::2])])
-            references += (
-                api.spec.service
-                for api in inventory.api_services
-                if api.spec.service and f"api/{api.spec.group}/{api.spec.version}" in names
-            )
-            if inventory.served_by(operator.workload, references):
-                yield other
+    has_server = any(operator.inventory.served_by(w, [api.spec.service]) for w in operator.inventory.workloads)
+    return "" if has_server else "the input does not show which pods serve it"
 
 
 def _with_port(operator: Operator, check: ConfiguredCheck, clients: list[ClientConfig]) -> ConfiguredCheck:
     """Names the local port if there is just one, which saves the permissions to look it up."""
     assert isinstance(check.check, CrdCheck | AdmissionCheck)
-    ports = {operator.local_port(reference) for reference in references_of(clients)}
-    return ConfiguredCheck(check.kind, replace(check.check, port=ports.pop())) if len(ports) == 1 else check
+    ports = {operator.local_port(r) for r in references_of(clients) if not operator.is_left_to_peer(r)}
+    return check.with_check(replace(check.check, port=ports.pop())) if len(ports) == 1 else check
 
 
 def _with_dry_run(configured: ConfiguredCheck, wanted: bool, unusable: list[AdmissionWebhook]) -> ConfiguredCheck:
@@ -174,3 +157,19 @@ def _self_contained(configured: ConfiguredCheck) -> ConfiguredCheck:
     if any((manifest["apiVersion"], manifest["kind"]) == ("v1", "Secret") for manifest in check.objects()):
         raise ValueError(f"{configured.name}: a Secret would be copied into the checks; leave it out of the sample")
     return configured.with_check(replace(check, file="", object=as_one(check.objects())))
+
+
+def _refuse_selector_that_matches_nothing(operator: Operator, configured: ConfiguredCheck) -> None:
+    """Unless the input leaves room for a configuration that is made at run time."""
+    check, inventory = configured.check, operator.inventory
+    if not isinstance(check, AdmissionCheck) or not check.selector or configured.invert:
+        return
+    if not inventory.configurations or inventory.selected_by(check.selector):
+        return
+    accounts, resources = Accounts(inventory), WEBHOOK_CONFIGURATIONS.values()
+    if not any(accounts.may(w.account, {"create"}, r, "") for w in inventory.workloads for r in resources):
+        listed = "; ".join(
+            f"{c.metadata.name} has {','.join(f'{k}={v}' for k, v in c.metadata.labels.items()) or 'no labels'}"
+            for c in inventory.configurations
+        )
+        raise ValueError(f"the selector {check.selector!r} matches no webhook configuration in the input: {listed}")

@@ -1,27 +1,30 @@
 """Puts the sidecar and its probes into a copy of the workload."""
 
 import copy
-from typing import Any
+
+import msgspec
 
 from sidecar.base.manifests import Manifest
 from sidecar.config.derived_checks import view
 from sidecar.config.loading import INLINE
 from sidecar.inject import probes, release_0_1_0
 from sidecar.inject.container import TOKEN_VOLUME, sidecar_for
-from sidecar.inject.earlier import Earlier
+from sidecar.inject.earlier import Earlier, Sources
+from sidecar.inject.editor import Editor
 from sidecar.inject.operator import Operator
 from sidecar.inject.options import Options
 from sidecar.inject.patch import patched
 from sidecar.inject.routing import Routing
-from sidecar.inject.views import NAME, SOURCES, Workload
+from sidecar.inject.views import NAME, POD, SOURCES, Workload
 
 
 def gated_workload(
-    operator: Operator, earlier: Earlier, options: Options, routing: Routing, config: str, sources: str
+    operator: Operator, earlier: Earlier, options: Options, routing: Routing, config: str, sources: Sources
 ) -> tuple[Manifest, list[str]]:
     """The new manifest, and notes for the user. Whatever was tuned by hand since an earlier run stays."""
     workload, notes, patch = operator.workload, [], options.sidecar_patch or {}
     manifest = copy.deepcopy(workload.manifest)
+    editor = Editor(manifest, earlier.sources.undo or {})
     template = manifest["spec"]["template"]
     pod = template["spec"]
     if earlier.config_map:
@@ -30,17 +33,21 @@ def gated_workload(
     if not workload.is_gated:
         _refuse_name_clash(workload)
     if not workload.sidecar or earlier.config_map:
-        notes += _add_sidecar(operator, pod, with_resources="resources" not in patch)
+        notes += _add_sidecar(operator, editor, with_resources="resources" not in patch)
 
     index = next(index for index, container in enumerate(pod["containers"]) if container.get("name") == NAME)
     own = {"image": options.image, "env": [{"name": INLINE, "value": config}]}
     pod["containers"][index] = patched(patched(pod["containers"][index], patch), own)
-    _child(_child(template, "metadata", {}), "annotations", {})[SOURCES] = sources
+    editor.undo("spec/minReadySeconds")  # It is set again below, if it is still needed.
     gated = view(manifest, Workload)
     _check_sidecar(gated)
-    notes += probes.add_probes(gated, pod, routing.webhook_ports)
-    if workload.spec.min_ready_seconds < routing.min_ready_seconds:
-        manifest["spec"]["minReadySeconds"] = routing.min_ready_seconds
+    notes += probes.add_probes(gated, editor, routing.webhook_ports)
+    if gated.spec.min_ready_seconds < routing.min_ready_seconds:
+        editor.set("spec/minReadySeconds", routing.min_ready_seconds)
+    annotations = editor.get_or_create("spec/template/metadata/annotations", {})
+    has_whole_record = earlier.sources.undo is not None or not workload.is_gated
+    record = dict(sorted(editor.record.items())) if has_whole_record or editor.record else None
+    annotations[SOURCES] = msgspec.json.encode(msgspec.structs.replace(sources, undo=record)).decode()
     return manifest, notes
 
 
@@ -50,9 +57,9 @@ def _refuse_name_clash(workload: Workload) -> None:
         raise ValueError(f"{workload.title} has a container or volume called {NAME} already; remove it first")
 
 
-def _add_sidecar(operator: Operator, pod: Manifest, *, with_resources: bool) -> list[str]:
+def _add_sidecar(operator: Operator, editor: Editor, *, with_resources: bool) -> list[str]:
     """If the pod has a sidecar already, it gets only what it lacks."""
-    containers = pod["containers"]
+    containers = editor.manifest["spec"]["template"]["spec"]["containers"]
     old: Manifest = next((container for container in containers if container.get("name") == NAME), {})
     sidecar, volumes, notes = sidecar_for(operator, with_resources=with_resources and "resources" not in old)
     if old:
@@ -64,7 +71,7 @@ def _add_sidecar(operator: Operator, pod: Manifest, *, with_resources: bool) -> 
         containers.append(sidecar)
     present = {volume.name for volume in operator.workload.pod.volumes}
     if missing := [volume for volume in volumes if volume["name"] not in present]:
-        _child(pod, "volumes", []).extend(missing)
+        editor.get_or_create(f"{POD}/volumes", []).extend(missing)
     return [] if old else notes
 
 
@@ -82,9 +89,3 @@ def _check_sidecar(workload: Workload) -> None:
             raise ValueError(
                 f"the sidecar mounts the volume {mount.get('name')!r}, which the pod lacks; it has: {listed}"
             )
-
-
-def _child(parent: Manifest, key: str, empty: Any) -> Any:
-    if parent.get(key) is None:
-        parent[key] = empty
-    return parent[key]

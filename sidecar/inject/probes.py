@@ -2,7 +2,8 @@
 
 from sidecar.base.addresses import DEFAULT_PORT, UNIX
 from sidecar.base.manifests import Manifest
-from sidecar.inject.views import NAME, Container, Workload
+from sidecar.inject.editor import Editor
+from sidecar.inject.views import NAME, POD, Container, Workload
 
 GATE, GATE_TIMEOUT = "/ready?wait=9&once=true", 10
 RECHECK, RECHECK_TIMEOUT = "/recheck?wait=30", 35
@@ -15,10 +16,9 @@ PRE_STOP_SLEEP = 5
 _HELPERS = (NAME, "kube-rbac-proxy", "istio-proxy", "linkerd-proxy", "oauth-proxy")
 
 
-def add_probes(workload: Workload, pod: Manifest, webhook_ports: set[int]) -> list[str]:
-    """Edits `pod`, which is the spec that `workload` was read from. Returns notes for the user."""
-    containers, notes = workload.pod.containers, []
-    manifests = {container.name: m for container, m in zip(containers, pod["containers"], strict=True)}
+def add_probes(workload: Workload, editor: Editor, webhook_ports: set[int]) -> list[str]:
+    """Edits the manifest that `workload` was read from. Returns notes for the user."""
+    notes = []
     sidecar = workload.sidecar
     assert sidecar
     port = next((port.container_port for port in sidecar.ports), DEFAULT_PORT)
@@ -26,19 +26,28 @@ def add_probes(workload: Workload, pod: Manifest, webhook_ports: set[int]) -> li
 
     if not sidecar.startup_probe:
         action = _http_get(GATE, port) if has_port else {"exec": {"command": ["readygate", "probe", GATE]}}
-        manifests[NAME]["startupProbe"] = _probe(action, GATE_TIMEOUT)
+        editor.get_or_create(f"{POD}/containers/{NAME}", {})["startupProbe"] = _probe(action, GATE_TIMEOUT)
     for container in _webhook_containers(workload, webhook_ports):
-        manifest = manifests[container.name]
+        path = f"{POD}/containers/{container.name}"
         if has_port and not container.startup_probe:
-            manifest["startupProbe"] = _probe(_http_get(RECHECK, port), RECHECK_TIMEOUT)
+            editor.set(f"{path}/startupProbe", _probe(_http_get(RECHECK, port), RECHECK_TIMEOUT))
             notes.append(f"container {container.name} got a startupProbe that waits for its webhook after a restart")
         if workload.pods_overlap and not container.lifecycle.pre_stop:
-            manifest["lifecycle"] = (manifest.get("lifecycle") or {}) | {
-                "preStop": {"sleep": {"seconds": PRE_STOP_SLEEP}}
-            }
-            pod["terminationGracePeriodSeconds"] = workload.pod.termination_grace_period_seconds + PRE_STOP_SLEEP
+            editor.set(f"{path}/lifecycle/preStop", {"sleep": {"seconds": PRE_STOP_SLEEP}})
+            grace_period = workload.pod.termination_grace_period_seconds + PRE_STOP_SLEEP
+            editor.set(f"{POD}/terminationGracePeriodSeconds", grace_period)
             notes.append(f"container {container.name} sleeps {PRE_STOP_SLEEP}s before it stops, to outlive its route")
     return notes
+
+
+def remove_probes_that_ask_sidecar(workload: Workload, pod: Manifest) -> None:
+    """Edits `pod`, which has the containers of `workload`."""
+    ports = {NAME, *(port.container_port for port in (workload.sidecar.ports if workload.sidecar else ()))}
+    for container, manifest in zip(workload.pod.containers, pod["containers"], strict=True):
+        request = container.startup_probe and container.startup_probe.http_get
+        asks_sidecar = request and request.port in ports and request.path.startswith(("/ready", "/recheck"))
+        if asks_sidecar and manifest.get("startupProbe"):
+            del manifest["startupProbe"]
 
 
 def _http_get(path: str, port: int) -> Manifest:

@@ -27,7 +27,9 @@ def objects_for(operator: Operator, config: Config) -> tuple[list[Manifest], lis
         name = spelling.partition(".")[0]
         notes.append(f"RBAC takes {name} to be the {scope} {guess.full_name}; if it is not, the log will give the rule")
     for namespace in sorted({permission.namespace for permission in permissions}):
-        if namespace not in ("", "default", operator.namespace):
+        if operator.is_in_csv and namespace not in ("", operator.namespace):
+            notes.append(f"warning: OLM cannot make a Role in namespace {namespace}, so its rules cover the cluster")
+        elif namespace not in ("", "default", operator.namespace):
             notes.append(f"a check needs a Role in namespace {namespace}, which must exist")
         kind = "Role" if namespace else "ClusterRole"
         role, binding = (operator.new_object(RBAC, k, namespace=namespace) for k in (kind, f"{kind}Binding"))

@@ -6,6 +6,7 @@ import msgspec
 
 from sidecar.base.manifests import Manifest, annotation, name_of, namespace_of
 from sidecar.inject.inventory import OWNER, Inventory, may_be_same_namespace
+from sidecar.inject.probes import remove_probes_that_ask_sidecar
 from sidecar.inject.views import CHECKSUM, NAME, Workload
 
 FILE = "config.yaml"
@@ -55,11 +56,7 @@ def migrate(workload: Workload, template: Manifest, config_map: Manifest) -> Non
         _remove_named(sidecar, "volumeMounts", NAME)
     if sidecar.get("resources") == _RESOURCES:
         del sidecar["resources"]
-    ports = {NAME, *(port.get("containerPort") for port in sidecar.get("ports") or ())}
-    for container, manifest in zip(workload.pod.containers, pod["containers"], strict=True):
-        request = container.startup_probe and container.startup_probe.http_get
-        if request and request.port in ports and request.path.startswith("/ready"):
-            del manifest["startupProbe"]
+    remove_probes_that_ask_sidecar(workload, pod)
     if workload.pod.host_network:
         _remove_named(sidecar, "ports", NAME)
         _remove_named(sidecar, "env", "READYGATE_LISTEN")

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from sidecar.base import yamltree
-from sidecar.base.manifests import flow_text
+from sidecar.base.manifests import Manifest, is_list, json_bytes
 from sidecar.base.yamltree import Node
 
 Edit = tuple[int, int, str]  # From, to, and what goes there.
@@ -32,18 +32,27 @@ def block_text(data: object) -> str:
     return text.removesuffix("...\n") if text.endswith("\n...\n") else text
 
 
-def rewrite(original: str, data: Any) -> tuple[str, bool]:
-    """The text, changed as little as will make it mean `data`, and whether its comments and anchors were kept."""
-    text, root = original, yamltree.parse(original)[0]
+def rewrite(original: str, data: Any) -> tuple[str | None, bool]:
+    """The text, changed as little as will make it mean `data`, and whether its comments and anchors were kept.
+
+    There is no text for a document that was JSON, which stays JSON.
+    """
+    items = {_identity(item): item for item in data["items"]} if is_list(data) else {}
+
+    def if_unchanged(item: Manifest) -> Manifest | None:
+        wanted = items.get(_identity(item))
+        return wanted if wanted == item else None
+
+    text, root = original, yamltree.parse(original, fold=if_unchanged)[0]
     if not root.flow:
         edits = sorted(_edits(text, root, data), key=lambda edit: edit[0])
         for start, end, replacement in reversed(edits):
             text = text[:start] + replacement.replace("\n", "\r\n" if "\r\n" in original else "\n") + text[end:]
         # An edit under an anchor also changes every place where the anchor is used.
         with suppress(yamltree.YamlError):
-            if [node.data() for node in yamltree.parse(text)] == [data]:
+            if [node.data() for node in yamltree.parse(text, fold=if_unchanged)] == [data]:
                 return text, True
-    return f"---\n{block_text(data)}", root.flow
+    return (None, True) if root.flow else (f"---\n{block_text(data)}", False)
 
 
 def _edits(text: str, node: Node, wanted: Any) -> Iterator[Edit]:
@@ -72,11 +81,11 @@ def _edits(text: str, node: Node, wanted: Any) -> Iterator[Edit]:
         yield _replacement(text, node, wanted)
 
 
-def _identity(item: Any) -> Any:
+def _identity(item: Any) -> str:
     """What tells the items of a list apart, even when they are edited."""
     if isinstance(item, dict) and isinstance(item.get("metadata"), dict):
-        return item.get("kind"), item["metadata"].get("name")
-    return item.get("name", item) if isinstance(item, dict) else item
+        return str([item.get("kind"), item["metadata"].get("namespace"), item["metadata"].get("name")])
+    return str(item.get("name", item) if isinstance(item, dict) else item)
 
 
 def _removal(text: str, start: int, last: Node) -> Edit:
@@ -100,5 +109,8 @@ def _replacement(text: str, node: Node, wanted: Any) -> Edit:
         indent = " " * (len(line) - len(line.lstrip(" -")))
         written = textwrap.indent(block_text([wanted])[2:], indent).lstrip(" ").removesuffix("\n")
     else:  # A list may stand level with its key in block style, but not in flow style.
-        written = "  " * (not node.flow and isinstance(node.value, list) and text[start] == "-") + flow_text(wanted)
+        written = (
+            "  " * (not node.flow and isinstance(node.value, list) and text[start] == "-")
+            + json_bytes(wanted, indent=0).decode()
+        )
     return start, end, " " * (start == end) + written + "\n" * (text[end - 1] == "\n")

@@ -14,7 +14,6 @@ from sidecar.checks.api import ApiCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
 from sidecar.checks.objects import AdmissionWebhook, Service, ServiceReference, WithMetadata
-from sidecar.checks.resource import ResourceCheck
 from sidecar.config.derived_checks import view
 from sidecar.inject.install import OfflineInstall
 from sidecar.inject.inventory import references_of, refers_to
@@ -53,10 +52,10 @@ def choose_routing(
         if hook := next((hook for hook in unusable if hook.covers_create(dry_run.resource)), None):
             why = f"webhook {hook.name} cannot work until the pod is Ready"
             raise ValueError(f"{dry_run.check.name} would wait for ever: {why}; leave that check out")
-    called = inventory.webhook_references()
+    called = [reference for reference in inventory.webhook_references() if not operator.is_left_to_peer(reference)]
     guessed, notes = _guessed_services(operator, checks)
     # A Service whose webhooks have no check may come later than the pod, and a missing Service would hold the gate.
-    names = {check.name for check in checks}
+    names = _checked_configurations(operator, checks)
     passed = [reference for dry_run in dry_runs for reference in _passes_through(operator, dry_run, names)]
     apis = [check.check.service for check in checks if isinstance(check.check, ApiCheck) and check.check.service]
 
@@ -93,9 +92,7 @@ def choose_routing(
 def _guessed_services(operator: Operator, checks: Sequence[ConfiguredCheck]) -> tuple[list[Service], list[str]]:
     """The operator's Services that may lead to webhooks which the input does not show."""
     shows = operator.inventory.shows_webhooks_of
-    unseen = [
-        c.check for c in checks if isinstance(c.check, AdmissionCheck | CrdCheck) and not shows(c.kind, c.check.name)
-    ]
+    unseen = [c.check for c in checks if isinstance(c.check, AdmissionCheck | CrdCheck) and not shows(c)]
     ports = {check.port for check in unseen if check.port}
     by_port = [s for s in operator.services if any(operator.target_of(port) in ports for port in s.spec.ports)]
     secure = [s for s in operator.services if s.spec.tcp_port(443) or "webhook" in s.metadata.name]
@@ -133,13 +130,15 @@ def _dry_runs(install: OfflineInstall, operator: Operator, checks: Sequence[Conf
             yield from members[0] if all(members) else ()
 
 
+def _checked_configurations(operator: Operator, checks: Sequence[ConfiguredCheck]) -> set[str]:
+    return {name for check in checks if check.kind == "admission" for name in operator.inventory.subjects_of(check)}
+
+
 def _passes_through(operator: Operator, dry_run: _DryRun, checked: set[str]) -> list[ServiceReference]:
     """The Services that must answer this dry run. A webhook with no rules yet is expected to get it."""
     inventory = operator.inventory
     clients = list(inventory.clients("crd", dry_run.resource.full_name)) if dry_run.needs_conversion else []
-    for hook in (
-        hook for c in inventory.configurations if f"admission/{c.metadata.name}" in checked for hook in c.webhooks
-    ):
+    for hook in (hook for c in inventory.configurations if c.metadata.name in checked for hook in c.webhooks):
         must_answer = dry_run.expects_denial or not hook.fails_open
         if must_answer and (
             not hook.rules or (hook.covers_create(dry_run.resource) and _selects(operator, hook, dry_run))
@@ -159,14 +158,12 @@ def _refuse_endless_checks(
     operator: Operator, install: OfflineInstall, checks: Sequence[ConfiguredCheck], unrouted: list[_DryRun]
 ) -> None:
     for configured in checks:
-        check = configured.check
-        if isinstance(check, ResourceCheck) and not (configured.invert or check.match):
-            kind, _, name = check.ref.partition("/")
-            is_own = f"{install.resource(kind).kind.lower()}/{name}" == operator.workload.title
-            if is_own and check.namespace in ("", operator.namespace):
-                raise ValueError(f"{configured.name} would wait for ever: that is the workload being gated")
+        if install.waits_for(configured, operator.workload):
+            raise ValueError(f"{configured.name} would wait for ever: that is the workload being gated")
     for dry_run in (dry_run for dry_run in unrouted if isinstance(dry_run.check.check, ApplyCheck)):
-        for service in map(operator.own_service, _passes_through(operator, dry_run, {check.name for check in checks})):
+        for service in map(
+            operator.own_service, _passes_through(operator, dry_run, _checked_configurations(operator, checks))
+        ):
             if service and not service.spec.publish_not_ready_addresses:
                 raise ValueError(
                     f"{dry_run.check.name} would wait for ever: it needs a webhook that only this pod serves; "

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sidecar.base.manifests import Manifest, annotation, name_of
 from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, ServiceReference
 from sidecar.config.derived_checks import is_a, view
-from sidecar.inject.accounts import Accounts
+from sidecar.inject.accounts import READ, WRITE, Accounts
 from sidecar.inject.inventory import refers_to
 from sidecar.inject.operator import SYNC_WAVE, Operator
 from sidecar.inject.views import Workload
@@ -18,7 +18,6 @@ from sidecar.inject.views import Workload
 _HELM_HOOK, _ARGO_HOOK = "helm.sh/hook", "argocd.argoproj.io/hook"
 # Annotations that ask a controller of the cluster to fill in the caBundle.
 _CA_INJECTION = re.compile(r"inject-(ca-from|apiserver-ca|cabundle)")
-_WRITE, _READ = {"patch", "update"}, {"get", "list", "watch"}
 
 
 class Timeline:
@@ -63,19 +62,19 @@ class Timeline:
             return ""
         resource = next(r for r in (CRDS, *WEBHOOK_CONFIGURATIONS.values()) if is_a(manifest, r))
         name, pods = name_of(manifest), list(self._pod_owners())
-        writers = [pod for pod in pods if self._accounts.may(pod.account, _WRITE, resource, name)]
+        writers = [pod for pod in pods if self._accounts.may(pod.account, WRITE, resource, name)]
         if late := next((w for w in writers if w.kind == "Job" and self._why_later(w.manifest)), None):
             return f"{late.title} writes its caBundle only after the pod is Ready"
         # A program that keeps a caBundle current reads it too. An account that only writes is that of a hook,
         # which Helm 3 does not show to a post-renderer.
-        if any(w.kind == "Job" or self._accounts.may(w.account, _READ, resource, name) for w in writers):
+        if any(w.kind == "Job" or self._accounts.may(w.account, READ, resource, name) for w in writers):
             return ""
         shows_permissions = any(self._accounts.has_bindings(pod.account) for pod in pods) or _is_from_helm(manifest)
         return "it has no caBundle, and nothing in the input can fill that in" if shows_permissions else ""
 
     def _pod_owners(self) -> Iterator[Workload]:
         yield from self._inventory.workloads
-        for manifest in (*self._inventory.of("batch/v1", "Job"), *self._inventory.of("apps/v1", "DaemonSet")):
+        for manifest in self._inventory.of("batch/v1", "Job"):
             yield replace(view(manifest, Workload), manifest=manifest)
 
 

@@ -8,7 +8,9 @@ from sidecar.checks.objects import HttpGet, Metadata, Object, ServiceReference, 
 
 RBAC_GROUP = "rbac.authorization.k8s.io"
 RBAC = f"{RBAC_GROUP}/v1"
+API_REGISTRATION = "apiregistration.k8s.io/v1"
 NAME = "readygate"  # Of the sidecar's container.
+POD = "spec/template/spec"  # The path to the pod in a workload.
 SOURCES = "readygate/sources"  # An annotation on the template of a gated pod.
 CHECKSUM = "readygate/checksum"  # Release 0.1.0 marked a gated pod with this annotation.
 
@@ -107,6 +109,14 @@ class Workload(WithMetadata):
         return f"{self.kind.lower()}/{self.metadata.name}"
 
     @property
+    def full_title(self) -> str:
+        return "/".join(filter(None, [self.metadata.namespace, self.title]))
+
+    @property
+    def runs_on_windows(self) -> bool:
+        return "windows" in (self.pod.os and self.pod.os.name, self.pod.node_selector.get("kubernetes.io/os"))
+
+    @property
     def pod(self) -> PodSpec:
         return self.spec.template.spec
 
@@ -133,17 +143,21 @@ class Subject(Named):
     namespace: str = ""
 
 
+class RoleReference(Named):
+    kind: str = "ClusterRole"
+
+
 class Binding(Object):
     kind: str
     subjects: list[Subject] = []
-    role_ref: Named = msgspec.field(default_factory=Named)
+    role_ref: RoleReference = msgspec.field(default_factory=RoleReference)
+
+    def names(self, account: str) -> bool:
+        return any((subject.kind, subject.name) == ("ServiceAccount", account) for subject in self.subjects)
 
     def binds(self, account: str) -> bool:
-        return any(
-            (s.kind, s.name) == ("ServiceAccount", account)
-            or (s.kind == "Group" and s.name.startswith("system:serviceaccounts"))
-            for s in self.subjects
-        )
+        groups = [subject.name for subject in self.subjects if subject.kind == "Group"]
+        return self.names(account) or any(group.startswith("system:serviceaccounts") for group in groups)
 
 
 class ApiServiceSpec(Object):

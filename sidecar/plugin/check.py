@@ -74,7 +74,9 @@ class ConfiguredCheck:
         return hash(self.name)
 
     def with_check(self, check: Check) -> "ConfiguredCheck":
-        settings: dict[str, Any] = self._given | {"name": self.name}
+        """The same entry, under the same name, with another check in it."""
+        keeps_name = check.label() == self.check.label()
+        settings: dict[str, Any] = self._given if keeps_name else self._given | {"name": self.name}
         return ConfiguredCheck(self.kind, check, **settings)
 
     def to_config(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """What the sidecar and the commands cost."""
 
+import json
 import selectors
 import socket
 import subprocess
@@ -11,9 +12,10 @@ import yaml
 
 from sidecar.inject.rewrite import block_text
 from tests.bench import inputs
-from tests.bench.inputs import in_turn, install, pod_for, settle, since, timed
+from tests.bench.inputs import in_turn, install, peak_memory, pod_for, settle, since, timed
 from tests.bench.report import Row, Samples, at_most, sooner, within
 from tests.lab import objects, tools
+from tests.lab.injecting import serving
 from tests.lab.local import kill, spawn
 from tests.lab.sidecar import READYGATE, ROOT, Sidecar, environment, memory_of, write_checks
 
@@ -179,6 +181,21 @@ def offline_rows(plane, folder):
     )
     services = [objects.service(f"s{n}", "ops") for n in range(1500)]
     yield inject_row("1,500 small objects", write("objects", [objects.crd(), *services]))
+
+    servers = [item for n in range(30) for item in serving(f"w{n}", objects.crd("widgets.bench.test"))]
+    yield inject_row(
+        "30 workloads that serve webhooks", write("servers", [objects.crd("widgets.bench.test"), *servers])
+    )
+
+    def inject_memory(count):
+        services = [objects.service(f"s{n}", "ops") for n in range(count)]
+        items = [objects.crd(), objects.workload(namespace="ops"), *services]
+        (path := folder / "list.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+        return path.stat().st_size / 1e6, peak_memory([READYGATE, "inject", "--image=x", path])
+
+    (half_size, half), (size, whole) = inject_memory(65_000), inject_memory(130_000)
+    yield at_most(f"`inject` on a JSON List of {size:.0f} MB: peak RSS", Samples("", [whole], "MiB"), 277)
+    yield within("The same", Samples("", [whole], "MiB"), Samples(f"{half_size:.0f} MB", [half], "MiB"), 2)
 
     few = write_checks(folder / "few.yaml", [{"file": "/"}, {"dns": "localhost"}])
     lots = write_checks(folder / "lots.yaml", [{"name": f"c{n}", "file": "/"} for n in range(2000)])

@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -76,6 +77,13 @@ def timed(command, **options):
     started = time.perf_counter()
     subprocess.run([str(word) for word in command], check=True, capture_output=True, **options)
     return since(started)
+
+
+def peak_memory(command):
+    """In MiB. A small process starts the command, because a child's figure begins at the size of its parent."""
+    script = "import resource, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL);"
+    script += "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    return int(subprocess.run([sys.executable, "-c", script, *command], check=True, capture_output=True).stdout) / 1024
 
 
 def in_turn(rounds, *measures):

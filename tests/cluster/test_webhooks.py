@@ -226,3 +226,26 @@ async def test_a_webhook_gets_its_own_timeout_and_not_the_default_of_a_check(che
     webhook.start().pause = 5.5
     check = checking({"admission": name_of(create(configuration(hook(webhook.by_url(), definition))))})
     assert await check.engine.ask(30)
+
+
+async def test_a_selector_finds_the_configurations_of_this_install(checking, create, definition, webhook, make_webhook):
+    label, stopped = objects.unique(), make_webhook()
+
+    def labelled(client):
+        made = configuration(hook(client, definition))
+        made["metadata"]["labels"] = {"owner": label}
+        return create(made)
+
+    check = checking({"admission": {"selector": f"owner={label}", "services": ["hooks"]}})
+    labelled({"service": {"name": "hooks", "namespace": "elsewhere"}})
+    assert f"that matches owner={label}" in (await check.becomes("ConfigurationNotFound")).cause
+    labelled(webhook.start().by_url())
+    await check.becomes("Ready")
+    labelled(stopped.by_url())
+    await check.becomes("ConnectionRefused")
+
+
+async def test_services_leaves_out_the_webhooks_of_other_workloads(checking, declare):
+    [(kind, name)] = declare({"service": {"name": "theirs", "namespace": "default"}}).items()
+    await checking({kind: {"name": name, "services": ["ours"]}}).becomes("Ready")
+    await checking({kind: {"name": name, "services": ["ours", "theirs"]}}).becomes("NoCaBundle")

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.lab.demo_operator import ACCEPTED, pod_in
-from tests.lab.helm import Helm, post_renderer, write_chart
+from tests.lab.helm import Helm, gated_chart, post_renderer, write_chart
 from tests.lab.local import eventually
 from tests.lab.sidecar import ROOT
 
@@ -79,32 +79,17 @@ def test_the_kustomize_component(demo, node, tmp_path, early_route):
 
 @pytest.fixture(params=["helm3", "helm4"])
 def helm(request, demo, node, tmp_path):
-    yield (made := Helm(request.param, node, demo.namespace, tmp_path))
+    yield (made := Helm(request.param, node.context, demo.namespace, tmp_path))
     made("uninstall", "--ignore-not-found", "demo")
 
 
 def test_the_library_chart(demo, node, helm, tmp_path):
-    library = {"name": "readygate", "version": "0.1.0", "repository": f"file://{ROOT}/manifests/helm/readygate"}
-    chart = write_chart(tmp_path / "chart", demo.objects(), dependencies=[library])
-    deployment = chart / "templates/Deployment.yaml"
-    text = deployment.read_text().replace(
-        "    metadata:\n", '    metadata:\n      annotations: {{- include "readygate.annotations" . | nindent 8 }}\n'
-    )
-    text = text.replace(
-        "      serviceAccountName:",
-        '        startupProbe: {{- include "readygate.startupProbe" . | nindent 10 }}\n'
-        '        lifecycle: {{- include "readygate.lifecycle" . | nindent 10 }}\n'
-        '      {{- include "readygate.container" . | nindent 6 }}\n'
-        "      serviceAccountName:",
-    )
-    text += '      {{- include "readygate.volumes" . | nindent 6 }}\n'
-    deployment.write_text(text + f'---\n{{{{ include "readygate.resources" (list . "{demo.name}") }}}}\n')
+    chart = gated_chart(tmp_path / "chart", demo.objects(), demo.name)
     values = {"image": node.image} | yaml.safe_load(demo.renamed(CONFIG))
     if helm.version == "helm4":  # The Job would hide a gate that opens too soon, so only one version has it.
         samples = [{"resource": "widgets", "object": demo.widget}]
         values["wait"] = {"podSpec": {"enableServiceLinks": False}, "samples": samples}
     (chart / "values.yaml").write_text(yaml.safe_dump({"readygate": values}))
-    helm("dependency", "update", "--skip-refresh", chart)
     with node.churning():
         helm("install", "demo", chart, "--wait", "--timeout=2m")
         assert demo.apply_widget() == ACCEPTED

@@ -250,7 +250,7 @@ def a_hook_writes_the_ca_bundle(trial, version):
     trial.node.api.apply(manifest("v1", "Secret", "files", demo.namespace, stringData=files))
     config = write_checks(trial.folder / "c.yaml", [{"tcp": ":8443"}])
     renderer = post_renderer(f"--image={trial.node.image}", f"--config={config}") if trial.is_gated else []
-    helm = Helm(version, trial.node, demo.namespace, trial.folder)
+    helm = Helm(version, trial.node.context, demo.namespace, trial.folder)
     try:
         helm("install", "op", chart, "--wait", "--timeout=60s", f"--set=image={trial.node.image}", *renderer)
     except AssertionError:
@@ -287,7 +287,10 @@ def test_these_inputs_run_and_roll(node, stack, case):
 
 @pytest.mark.parametrize("version", ["helm3", "helm4"])
 def test_the_steps_for_a_stuck_gate_do_not_break_the_next_helm_upgrade(demo, node, tmp_path, version):
-    helm, chart = Helm(version, node, demo.namespace, tmp_path), write_chart(tmp_path / "chart", demo.objects(delay=0))
+    helm, chart = (
+        Helm(version, node.context, demo.namespace, tmp_path),
+        write_chart(tmp_path / "chart", demo.objects(delay=0)),
+    )
     demo.remember(demo.inject(demo.objects()))
     renderer = post_renderer(f"--image={node.image}", f"--crd={demo.crd}")
     helm("install", "demo", chart, *renderer, "--post-renderer-args=--crd=absent.example.test")

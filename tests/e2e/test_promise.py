@@ -43,7 +43,7 @@ def test_20_fresh_installs_of_20_accept_the_first_apply_for_every_way_of_waiting
     def install_again_and_again(shape):
         demo, replicas, strategy = shape
         items = demo.objects(delay=0.5, replicas=replicas, strategy={"type": strategy})
-        chart, helm = write_chart(tmp_path / demo.name, items), Helm("helm3", node, demo.namespace, tmp_path)
+        chart, helm = write_chart(tmp_path / demo.name, items), Helm("helm3", node.context, demo.namespace, tmp_path)
         renderer, outcomes = post_renderer(f"--image={node.image}", f"--crd={demo.crd}"), []
         gated = demo.inject(items)
         for number in range(ROUNDS):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import yaml
 
-from tests.lab import objects
+from tests.lab import kustomize, objects
 from tests.lab.api import CRDS
 from tests.lab.local import eventually
 from tests.lab.node import holds
@@ -47,7 +47,7 @@ class Demo:
         return text
 
     def manifests(self, folder="manifests/operator", delay=1):
-        text = self.node.kubectl("kustomize", ROOT / folder).replace("readygate:0.1.0", self.node.image)
+        text = kustomize.build(ROOT / folder).replace("readygate:0.1.0", self.node.image)
         return self.renamed(text).replace('value: "2"', f'value: "{delay}"')
 
     def objects(self, delay=1, **spec):

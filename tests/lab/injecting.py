@@ -1,7 +1,15 @@
 """Runs `readygate inject`, and reads its output."""
 
+import itertools
+import json
+
 import yaml
 
+from sidecar.base import manifests
+from sidecar.inject.gating import add_gates
+from sidecar.inject.options import Options
+from sidecar.inject.output import assemble
+from sidecar.inject.removal import remove_gates
 from tests.lab import objects
 from tests.lab.demo_operator import as_text
 from tests.lab.sidecar import ROOT, injected_config, run
@@ -44,6 +52,28 @@ def gate(source, *arguments):
     return Output(attempt(source, *arguments))
 
 
+def without_gate(text, *arguments):
+    result = run("inject", "--remove", *arguments, stdin=text)
+    assert result.returncode == 0, result.stderr
+    return result.stdout
+
+
+def configs_in(text):
+    """The configuration of each gated workload, by its name."""
+    gated = [item for item in objects.parse(text) if "readygate/sources" in str(item.get("spec"))]
+    return {objects.name_of(item): yaml.safe_load(injected_config(json.dumps(item))) for item in gated}
+
+
+def grants_in(items):
+    return {
+        (role["kind"], group, plural, verb, name)
+        for role in items
+        for rule in role.get("rules", ())
+        for group, plural, verb in itertools.product(rule["apiGroups"], rule["resources"], rule["verbs"])
+        for name in rule.get("resourceNames", [""])
+    }
+
+
 def refusal(source, *arguments):
     result = attempt(source, *arguments)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
@@ -58,3 +88,20 @@ def serving(name, definition, **hook_fields):
     client = {"service": {"name": name, "namespace": "ops"}}
     configuration = objects.configuration(objects.hook(client, definition, **hook_fields), name=name)
     return [objects.workload(name=name, namespace="ops"), objects.service(name, "ops"), configuration]
+
+
+# The following run in this process, for the tests that need many runs.
+
+
+def injected(text, image="image:1"):
+    return changed(text, lambda items: add_gates(items, Options(image)))
+
+
+def removed(text):
+    return changed(text, lambda items: remove_gates(items, []))[0]
+
+
+def changed(text, make_change):
+    documents = manifests.split(text, "test")
+    pieces, notes = assemble(documents, make_change(manifests.all_objects(documents)))
+    return b"".join(pieces).decode(), notes

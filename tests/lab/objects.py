@@ -19,7 +19,7 @@ def manifest(api_version, kind, name=None, namespace=None, labels=None, **body):
 
 
 def parse(text):
-    return manifests.all_objects(manifests.split(text.encode(), "test"))
+    return manifests.all_objects(manifests.split(text, "test"))
 
 
 def name_of(item):

@@ -15,6 +15,7 @@ PACKAGES = {
     "helm3": ["kubernetes-helm=3"],
     "helm4": ["kubernetes-helm=4", "kustomize"],
     "postgresql": ["postgresql"],
+    "prometheus": ["prometheus"],
     "openssl": ["openssl"],
 }
 
@@ -60,6 +61,16 @@ def kubernetes(program):
         raise Unavailable(f"{error}\n{advice}") from None
 
 
+def program(package, name):
+    """For a test, which is skipped where conda-forge does not have the package."""
+    import pytest
+
+    try:
+        return environment(package) / "bin" / name
+    except Unavailable as error:
+        pytest.skip(str(error))
+
+
 def path_with_openssl():
     return os.environ["PATH"] + ("" if shutil.which("openssl") else f":{environment('openssl')}/bin")
 
@@ -71,7 +82,7 @@ def main(what="tests", prefix=None):
         install(["python=3.13", "pip"], prefix, alternative_target_prefix="/usr/local")
     else:
         kubernetes("kube-apiserver")
-        for name in ("helm3", "helm4", "postgresql"):
+        for name in ("helm3", "helm4", "postgresql", "prometheus"):
             try:
                 environment(name)
             except Unavailable as error:

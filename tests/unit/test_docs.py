@@ -57,7 +57,17 @@ def test_every_reason_is_explained():
     explained = re.findall(r"`(\w+)`", (ROOT / "docs/troubleshooting.md").read_text())
     assert len(set(reasons)) > 50
     assert (
-        set(reasons) - {*explained, "ReadyGateOpen", "ReadyGateWaiting", "ServiceAccount", "ConfigMap", "Secret"}
+        set(reasons)
+        - {
+            *explained,
+            "ReadyGateOpen",
+            "ReadyGateWaiting",
+            "ServiceAccount",
+            "ConfigMap",
+            "Secret",
+            "Role",
+            "ClusterRole",
+        }
         == set()
     )
 

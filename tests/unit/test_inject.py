@@ -47,7 +47,7 @@ def test_what_it_adds():
     assert controller["startupProbe"] == {"httpGet": recheck, "timeoutSeconds": 35} | endless
     assert controller["lifecycle"] == {"preStop": {"sleep": {"seconds": 5}}}
     assert (list(output.env), output.env["READYGATE_LISTEN"]) == (
-        ["READYGATE_LISTEN", "READYGATE_INLINE_CONFIG"],
+        ["READYGATE_LISTEN", "READYGATE_POD_IP", "READYGATE_INLINE_CONFIG"],
         ":8712",
     )
     assert (output.early_route, output.min_ready) == (["gizmo-webhook"], None)
@@ -59,9 +59,9 @@ def test_what_it_adds():
         ("gizmos", "create patch", "readygate-probe"),
     }
     assert output.rules("ClusterRole") == {
-        ("customresourcedefinitions", "get list watch", "gizmos.fixture.test"),
-        ("validatingwebhookconfigurations", "get list watch", "gizmo"),
-        ("mutatingwebhookconfigurations", "get list watch", "gizmo"),
+        ("customresourcedefinitions", "list watch", "gizmos.fixture.test"),
+        ("validatingwebhookconfigurations", "list watch", "gizmo"),
+        ("mutatingwebhookconfigurations", "list watch", "gizmo"),
         ("endpointslices", "get", "kubernetes"),
     }
     assert "gated deployment/gizmo on 2 checks" in output.notes
@@ -140,7 +140,7 @@ def test_rbac_follows_from_the_checks(tmp_path):
         ("services", "patch", "gizmo-webhook"),
         ("gizmos", "create patch", "readygate-probe"),
         # For the conversion webhook that own.b.c may turn out to have.
-        ("services", "get list watch", "gizmo-webhook"),
+        ("services", "list watch", "gizmo-webhook"),
         ("endpointslices", "list watch"),
         ("pods", "get"),
     }
@@ -236,8 +236,8 @@ def test_an_image_stays_one_value():
 @pytest.mark.parametrize(
     ("source", "words"),
     [
-        ("", "no Deployment or StatefulSet"),
-        ([objects.crd()], "no Deployment or StatefulSet"),
+        ("", "no Deployment, StatefulSet, DaemonSet or"),
+        ([objects.crd()], "no Deployment, StatefulSet, DaemonSet or"),
         (plain()[1:], "nothing to check"),
         ("{{- if .Values.on }}\n" + FIXTURE, "unrendered Helm template"),
         (FIXTURE.replace("image: gizmo", "image: {{ .Values.image }}"), "unrendered Helm template"),
@@ -281,10 +281,12 @@ def test_a_post_install_hook_is_not_waited_for():
 def test_two_gated_workloads_do_not_wait_for_each_other():
     definition = objects.crd()
     first = gate([*serving("a", definition), *serving("b", definition)], "--deployment=a")
-    both = attempt(first.text, "--deployment=b").stdout
+    second = attempt(first.text, "--deployment=b")
+    assert "warning: deployment/a no longer waits for admission/b" in second.stderr
+    both = second.stdout
     configs = [injected_config(json.dumps(item)) for item in yaml.safe_load_all(both) if item["kind"] == "Deployment"]
     names = [[check["admission"]["name"] for check in yaml.safe_load(config)["checks"]] for config in configs]
-    assert names == [["a", "b"], ["b"]]
+    assert names == [["a"], ["b"]]
     assert attempt(both, "--deployment=a").stdout == attempt(both, "--deployment=b").stdout == both
 
 

@@ -5,12 +5,9 @@ import random
 import pytest
 import yaml
 
-from sidecar.base import manifests
-from sidecar.inject import inject
-from sidecar.inject.options import Options
 from sidecar.inject.quantities import parse
 from tests.lab import objects
-from tests.lab.injecting import gate, plain, refusal
+from tests.lab.injecting import gate, injected, plain, refusal
 from tests.lab.objects import manifest
 from tests.lab.sidecar import CASES, write_checks
 
@@ -59,7 +56,7 @@ def test_it_satisfies_quotas_and_limit_ranges_or_says_that_there_is_no_room(seed
     items.append(manifest("v1", "LimitRange", "range", "ops", spec={"limits": [{"type": "Container"} | ranges]}))
     items.append(manifest("v1", "ResourceQuota", "quota", "ops", spec={"hard": hard}))
     try:
-        text = inject(manifests.split(yaml.safe_dump_all(items).encode(), "test"), Options("x"))[0]
+        text = injected(yaml.safe_dump_all(items))[0]
     except ValueError as error:
         assert "ResourceQuota quota leaves no room" in str(error)
         return

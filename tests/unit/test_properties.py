@@ -10,12 +10,11 @@ import yaml
 from sidecar import Broken, NotReady, Unknown, UsageError
 from sidecar.base import manifests, yamltree
 from sidecar.config import loading
-from sidecar.inject import inject
-from sidecar.inject.options import Options
 from sidecar.inject.rewrite import block_text
 from sidecar.kube.store import Shape, Store
 from sidecar.plugin.results import result_of
 from tests.lab import objects
+from tests.lab.injecting import injected, removed
 
 SEEDS = range(20)
 AWKWARD = ["on", "no", "y", "1e3", "0755", "0o7", "=", "<<", "~", "", " a", "a: b", "#", "1_0", "a\nb", "a\n\n", "---"]
@@ -58,7 +57,7 @@ def test_a_watch_line_may_be_megabytes():
 @pytest.mark.parametrize("text", AWKWARD)
 def test_text_stays_text_in_whatever_is_written(text):
     data = {"key": text, "list": [text], text or "empty": 1}
-    for written in (block_text(data), manifests.flow_text(data)):
+    for written in (block_text(data), manifests.json_bytes(data)):
         assert [node.data() for node in yamltree.parse(written)] == [data]
 
 
@@ -69,10 +68,15 @@ def random_operator(rng):
     ]
     if rng.random() < 0.3:
         containers[0]["startupProbe"] = {"tcpSocket": {"port": 1}}
+    for container in containers:
+        container |= rng.choice([{}, {"lifecycle": None}, {"lifecycle": {}}, {"lifecycle": {"preStop": None}}])
     pod = rng.choice([{}, {"volumes": None}, {"volumes": []}, {"automountServiceAccountToken": False}])
+    pod |= rng.choice([{}, {"terminationGracePeriodSeconds": 30}, {"terminationGracePeriodSeconds": None}])
     strategy = rng.choice([{}, {"strategy": {"type": "Recreate"}}, {"replicas": 2, "minReadySeconds": 1}])
     namespace = rng.choice([None, "ops"])
-    workload = objects.workload(rng.choice(["Deployment", "StatefulSet"]), "op", namespace, containers, pod, **strategy)
+    workload = objects.workload(
+        rng.choice(["Deployment", "StatefulSet", "DaemonSet"]), "op", namespace, containers, pod, **strategy
+    )
     workload["spec"]["template"]["metadata"]["annotations"] = rng.choice([None, {}, {"a": rng.choice(AWKWARD)}])
     client = {"service": {"name": "op", "namespace": "ops"}}
     definition = objects.converted_crd(client, name="widgets.example.com")
@@ -91,10 +95,6 @@ def random_text(rng, items):
     return "---\n".join(map(block_text, items)).replace("\n", rng.choice(["\n", "\r\n"]))
 
 
-def injected(text, image="image:1"):
-    return inject(manifests.split(text.encode(), "test"), Options(image))
-
-
 @pytest.mark.parametrize("seed", range(150))
 def test_inject_is_idempotent_and_keeps_what_was_there(seed):
     rng = random.Random(seed)
@@ -102,6 +102,7 @@ def test_inject_is_idempotent_and_keeps_what_was_there(seed):
     once, notes = injected(text)
     assert injected(once)[0] == once
     assert objects.parse(injected(once, "image:2")[0]) == objects.parse(injected(text, "image:2")[0])
+    assert objects.parse(removed(once)) == objects.parse(text)
     assert not [note for note in notes if "lost its comments" in note]
 
     def containers(source):
@@ -180,4 +181,5 @@ def test_mangled_manifests_are_gated_or_refused_and_never_crash(seed):
             refused += 1
         else:
             assert injected(once)[0] == once
+            assert "READYGATE_INLINE_CONFIG" not in removed(once)
     assert 0 < refused < 40

@@ -6,17 +6,15 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from sidecar import Broken, Check, Context, Forbidden, Install, NotReady, Permission, Resource, Unknown, is_dns_name
+from sidecar.checks.objects import WATCH
 from sidecar.checks.resource import status
+from sidecar.checks.selectors import check_selector
 from sidecar.checks.webhooks.known import KnownWebhooks
 
 # Characters of a cause that are kept for each object. A cause may quote a large field.
 MAX_CAUSE = 300
 
-_KEY = r"(?:[-a-z0-9.]+/)?\w(?:[-\w.]*\w)?"
-_VALUE = r"\s*(?:\w(?:[-\w.]*\w)?\s*)?"
-_COMPARISON = rf"(?:==?|!=|<|>){_VALUE}|\s(?:in|notin)\s*\({_VALUE}(?:,{_VALUE})*\)\s*"
-_REQUIREMENT = rf"\s*(?:!\s*{_KEY}\s*|{_KEY}\s*(?:{_COMPARISON})?)"
-_CONDITION = rf"({_KEY})(?:=((?i:true|false|unknown)))?"
+_CONDITION = r"(?:[-a-z0-9.]+/)?\w(?:[-\w.]*\w)?(?:=(?i:true|false|unknown))?"
 
 
 class _Verdict(NamedTuple):
@@ -43,8 +41,8 @@ class ResourceCheck(Check, frozen=True):
             raise ValueError("give either a name, as in `ref: deployment/web`, or a kind with a `selector`")
         if self.namespace and not is_dns_name(self.namespace):
             raise ValueError(f"{self.namespace!r} cannot be a namespace's name")
-        if self.selector and not re.fullmatch(rf"{_REQUIREMENT}(?:,{_REQUIREMENT})*", self.selector, re.ASCII):
-            raise ValueError(f"{self.selector!r} is not a label selector; write it like app=web,tier!=cache")
+        if self.selector:
+            check_selector(self.selector)
         for condition in self.conditions:
             if not re.fullmatch(_CONDITION, condition):
                 raise ValueError(f"{condition!r} is not a condition; write it like Ready or Degraded=False")
@@ -60,8 +58,7 @@ class ResourceCheck(Check, frozen=True):
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         kind, _, name = self.ref.partition("/")
-        # Not `get`, which a watch does without.
-        yield install.resource(kind).permission(["list", "watch"], name, self.namespace or install.namespace)
+        yield install.resource(kind).permission(WATCH, name, self.namespace or install.namespace)
 
     async def probe(self, context: Context) -> None:
         kind, _, name = self.ref.partition("/")

@@ -5,11 +5,12 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sidecar import Address, Context, Forbidden, Install, NotReady, Permission, Pod, Request, Resource
+from sidecar import Address, Context, Forbidden, Install, NotReady, Permission, Pod, Request, Resource, is_dns_label
 from sidecar.checks.objects import (
     ENDPOINT_SLICES,
     PODS,
     SERVICES,
+    WATCH,
     Endpoint,
     EndpointSlice,
     Service,
@@ -26,11 +27,17 @@ class Destinations(NamedTuple):
     is_this_pod: bool = False
 
 
+def check_services(names: tuple[str, ...]) -> None:
+    for name in names:
+        if not is_dns_label(name):
+            raise ValueError(f"{name!r} cannot be a Service's name")
+
+
 def permissions(install: Install, resource: Resource, name: str) -> Iterator[Permission]:
     """What `destinations` needs for the webhooks of that CRD or configuration, with no `port` given."""
     for namespace, service in install.webhook_services(resource, name):
-        yield SERVICES.permission(name=service, namespace=namespace)
-        yield ENDPOINT_SLICES.permission(["list", "watch"], namespace=namespace)
+        yield SERVICES.permission(WATCH, service, namespace)
+        yield ENDPOINT_SLICES.permission(WATCH, namespace=namespace)
         if namespace == install.namespace:
             yield PODS.permission(["get"], namespace=namespace)
 

@@ -1,0 +1,52 @@
+"""Helm hides what a post-renderer writes to standard error. This finds a way to the user all the same."""
+
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+
+# Between Helm and this process there may be a wrapper script, and the shell that runs it.
+MAX_ANCESTORS = 4
+PIDFD_GETFD = 438  # The number of this system call on every architecture.
+
+
+def tell_user_of_helm(text: str) -> None:
+    """If Helm runs this process, also writes the text to Helm's own standard error, or else to the terminal."""
+    helm = _helm_process()
+    ways = [_borrowed_descriptor, _reopened_descriptor] if helm else []
+    if helm or "HELM_PLUGIN_NAME" in os.environ:
+        ways.append(lambda process: os.open("/dev/tty", os.O_WRONLY))
+    for way in ways:
+        with suppress(OSError), os.fdopen(way(helm), "wb") as stream:
+            stream.write(text.encode(errors="backslashreplace"))
+            return
+
+
+def _helm_process() -> int:
+    """The id of the Helm process above this process, or 0."""
+    process = os.getppid()
+    with suppress(OSError):
+        for _ in range(MAX_ANCESTORS):
+            name, _, fields = Path(f"/proc/{process}/stat").read_text(errors="replace").rpartition(")")
+            if re.search(r"\(helm[-_.v0-9]*$", name):
+                return process
+            process = int(fields.split()[1])
+    return 0
+
+
+def _borrowed_descriptor(process: int) -> int:
+    """It shares Helm's position in a file, and works for a socket. Many systems allow this only to root."""
+    import ctypes
+
+    descriptor: int = ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(process), 2, 0)
+    if descriptor < 0:
+        raise PermissionError
+    return descriptor
+
+
+def _reopened_descriptor(process: int) -> int:
+    descriptor = os.open(
+        f"/proc/{process}/fd/2", os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK
+    )  # A pipe may have no reader.
+    os.set_blocking(descriptor, True)
+    return descriptor

@@ -1,0 +1,52 @@
+"""Takes the gate out of the manifests again."""
+
+import copy
+from collections.abc import Sequence
+
+from sidecar.base.manifests import Manifest
+from sidecar.inject import release_0_1_0
+from sidecar.inject.change import Change, Outcome, change_for
+from sidecar.inject.choose import named_workloads
+from sidecar.inject.container import TOKEN_VOLUME
+from sidecar.inject.earlier import sources_of
+from sidecar.inject.editor import Editor
+from sidecar.inject.inventory import Inventory
+from sidecar.inject.operator import Operator
+from sidecar.inject.probes import remove_probes_that_ask_sidecar
+from sidecar.inject.views import NAME, SOURCES, Workload
+
+
+def remove_gates(objects: list[Manifest], names: Sequence[str]) -> Change:
+    """Raises ValueError for input that cannot be read, or if a name fits no gated workload."""
+    inventory = Inventory(objects)
+    gated = [workload for workload in inventory.workloads if workload.is_gated]
+    if not gated and not names:
+        return Change({}, {}, ["warning: there is no gate from `inject` in the input, so nothing was removed"])
+    chosen = named_workloads(gated, names, "gated workload") if names else gated
+    return change_for(inventory, [_without_gate(inventory, workload) for workload in chosen])
+
+
+def _without_gate(inventory: Inventory, workload: Workload) -> Outcome:
+    config_map = release_0_1_0.config_map_of(inventory, workload)
+    sources = sources_of(workload, config_map)
+    editor = Editor(copy.deepcopy(workload.manifest), sources.undo or {})
+    template = editor.manifest["spec"]["template"]
+    pod = template["spec"]
+    if config_map:
+        release_0_1_0.migrate(workload, template, config_map)
+    template["metadata"]["annotations"].pop(SOURCES, None)
+    if pod.get("volumes"):
+        pod["volumes"] = [volume for volume in pod["volumes"] if volume.get("name") not in (NAME, TOKEN_VOLUME)]
+    editor.undo_all()
+    remove_probes_that_ask_sidecar(workload, pod)  # Also those that were edited, which would never pass.
+    pod["containers"] = [container for container in pod["containers"] if container.get("name") != NAME]
+
+    notes = [f"removed the gate from {workload.title}"]
+    if sources.undo is None:
+        notes.append(
+            f"warning: the release that gated {workload.title} kept no record of its edits; look at its "
+            "minReadySeconds, preStop and terminationGracePeriodSeconds, and at its Service's publishNotReadyAddresses"
+        )
+    return Outcome(
+        Operator(inventory, workload, workload.metadata.namespace, sources.owner), editor.manifest, [], notes
+    )
