@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: demo test lint e2e bench soak lock
+.PHONY: demo test lint e2e bench soak generate lock
 
 demo: $(VENV)/demo.installed
 	@$(BIN)/python -m tests.demo
@@ -26,6 +26,9 @@ bench: $(VENV)/test.installed
 
 soak: $(VENV)/test.installed
 	$(BIN)/python -m tests.soak $(ARGS)
+
+generate: $(VENV)/test.installed
+	$(BIN)/python scripts/generate_chart.py
 
 # Needs uv. The other files take their versions from the first, so that what is tested is what ships.
 lock:

@@ -21,8 +21,11 @@ spec:
             preStop: {sleep: {seconds: 5}}
         - name: readygate
           image: readygate:0.1.0
+          env:
+            - {name: READYGATE_LISTEN, value: ":8711"}
+            - {name: READYGATE_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
           ports:
-            - {name: readygate, containerPort: 8711}
+            - {name: readygate, containerPort: 8711, protocol: TCP}
           # The gate.
           startupProbe:
             httpGet: {path: "/ready?wait=9&once=true", port: 8711}

@@ -1,5 +1,5 @@
 # Gates the one Deployment among your resources.
-# Your kustomization sets `namespace` and supplies a ConfigMap called readygate; see docs/adopting.md.
+# Your kustomization sets `namespace` and supplies a ConfigMap called readygate; see docs/kustomize.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
@@ -26,19 +26,28 @@ patches:
                     - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
   - target: {kind: Deployment}
     path: sidecar.yaml
+  # An API group of its own keeps names.yaml away from your ConfigMaps.
+  - target: {kind: ConfigMap, name: readygate-install}
+    patch: |
+      - {op: replace, path: /apiVersion, value: readygate.local/v1}
 replacements:
   - source: {kind: Deployment, fieldPath: spec.template.spec.serviceAccountName}
     targets:
-      - select: {kind: RoleBinding, name: readygate}
+      - select: {kind: RoleBinding, name: readygate-install}
         fieldPaths: [subjects.0.name]
-      - select: {kind: ClusterRoleBinding, name: "readygate:OPERATOR"}
+      - select: {kind: ClusterRoleBinding, name: readygate-install}
         fieldPaths: [subjects.0.name]
-  # Two operators must not share the cluster-wide names.
   - source: {kind: Deployment, fieldPath: metadata.name}
     targets:
-      - select: {kind: ClusterRoleBinding, name: "readygate:OPERATOR"}
-        fieldPaths: [roleRef.name, metadata.name]
-        options: {delimiter: ":", index: 1}
-      - select: {kind: ClusterRole, name: "readygate:OPERATOR"}
-        fieldPaths: [metadata.name]
-        options: {delimiter: ":", index: 1}
+      - select: {kind: ConfigMap, name: readygate-install}
+        fieldPaths: [data.operator]
+# Two installs must not share a role or a binding, but a component cannot read your `namespace`.
+# So those objects take the name of this ConfigMap, which ends in a hash of the operator's name and namespace.
+# The ConfigMap itself is not in the output.
+configMapGenerator:
+  - name: readygate-install
+    literals: [operator=, namespace=]
+    options:
+      annotations: {config.kubernetes.io/local-config: "true"}
+configurations:
+  - names.yaml

@@ -3,7 +3,7 @@
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: readygate:OPERATOR
+  name: readygate-install
   labels: {app.kubernetes.io/component: readygate}
 rules:
   - apiGroups: [apiextensions.k8s.io]
@@ -20,15 +20,17 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: readygate:OPERATOR
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "readygate:OPERATOR"}
+  name: readygate-install
+  labels: {app.kubernetes.io/component: readygate}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: readygate-install}
 subjects:
   - {kind: ServiceAccount, name: OPERATOR}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: readygate
+  name: readygate-install
+  labels: {app.kubernetes.io/component: readygate}
 rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To find a webhook whose check has no `port`.
@@ -39,7 +41,8 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: readygate
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: readygate}
+  name: readygate-install
+  labels: {app.kubernetes.io/component: readygate}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: readygate-install}
 subjects:
   - {kind: ServiceAccount, name: OPERATOR}

@@ -1,5 +1,6 @@
 """The configuration's JSON Schema, made from the kinds' own fields."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -18,8 +19,9 @@ _CUSTOM: dict[type, dict[str, Any]] = {
 }
 
 
-def build() -> dict[str, Any]:
-    classes = {kind: kinds.load(kind) for kind in kinds.names()}
+def build(names: Iterable[str]) -> dict[str, Any]:
+    """The schema for the kinds that have these names."""
+    classes = {kind: kinds.load(kind) for kind in names}
     references, definitions = msgspec.json.schema_components(
         [Settings, *classes.values()], schema_hook=lambda custom: dict(_CUSTOM[custom])
     )

@@ -80,6 +80,11 @@ def test_real_operators(start, tmp_path, operator):
         applied = plane.kubectl("apply", "--server-side", *namespace, "-f", "-", input=text)
         # Some ship objects of kinds that other operators provide.
         assert [line for line in applied.stderr.splitlines() if "CRDs" not in line and "no matches" not in line] == []
+        if operator == "prometheus-operator":  # Its CRDs can judge the objects that readygate ships for it.
+            plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
+            plane.kubectl("delete", "validatingwebhookconfigurations", "--all")  # No pod serves them here.
+            monitoring = plane.kubectl("apply", "--server-side", "-f", ROOT / "manifests/monitoring")
+            assert monitoring.returncode == 0, monitoring.stderr
         pod, sidecar = run_as_generated(plane, start, tmp_path, text)
         eventually(
             lambda: (

@@ -1,9 +1,10 @@
-# For an operator that serves a webhook. List it after the main component; see docs/adopting.md.
+# For an operator that serves a webhook. List it after the main component; see docs/kustomize.md.
+# It needs Kustomize 5.1, which is in kubectl 1.31.
 # It takes two literals from your ConfigMap called readygate: the webhook's `service`, and the CRDs' `group`.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 patches:
-  - target: {kind: Role, name: readygate}
+  - target: {kind: Role, labelSelector: app.kubernetes.io/component=readygate}
     patch: |
       - op: add
         path: /rules/0
@@ -30,7 +31,7 @@ patches:
 replacements:
   - source: {kind: ConfigMap, name: readygate, fieldPath: data.service}
     targets:
-      - select: {kind: Role, name: readygate}
+      - select: {kind: Role, labelSelector: app.kubernetes.io/component=readygate}
         fieldPaths: [rules.0.resourceNames.0]
   - source: {kind: ConfigMap, name: readygate, fieldPath: data.group}
     targets:

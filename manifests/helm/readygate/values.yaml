@@ -1,15 +1,38 @@
-# Set these under `readygate:` in your chart's values.
-image: "" # Required: the image that you built.
-port: 8711
+# Set these under `readygate:` in your chart's values.yaml.
+# Text in checks, earlyRoute, services, labels, env, envFrom, volumeMounts and the rules is a template.
+enabled: true
+
+# Required: the image that you built. Write it as text, or as {registry, repository, tag, digest, pullPolicy}.
+# image: registry.example.com/readygate:0.1.0
+imagePullPolicy: ""
+
+checks: [] # As in the configuration file.
+pluginChecks: [] # Checks whose kinds come from plugins. The schema does not look inside them.
+# Your chart's CRDs, such as crds/*.yaml or templates/crds.yaml. The gate then requires this release's schema.
+crdFiles: []
 earlyRoute: [] # The Services through which the pod serves webhooks. Use it with `dryRun: true` on `crd` checks.
-checks: [] # Required: as in the configuration file.
-# RBAC is made for `crd` and `admission` checks. Rules for other kinds, and for those inside `any`, go here.
+services: [] # Other Services that the webhooks call. The sidecar may read only these and those in earlyRoute.
+
+# More RBAC rules, for the checks whose needs the chart cannot work out.
 clusterRules: []
 rules: []
+
+labels: {} # For each object that this chart makes.
+port: 8711
+env: []
+envFrom: []
+volumeMounts: [] # The volumes are those of your pod.
 mountToken: false # For a pod with automountServiceAccountToken: false.
 resources:
   requests: {cpu: 10m, memory: 64Mi}
   limits: {memory: 160Mi}
+securityContext:
+  runAsNonRoot: true
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  seccompProfile: {type: RuntimeDefault}
+
 wait:
   # With any objects here, a post-install Job holds `helm install` until the API server would accept them.
   # Each item is {resource: PLURAL, object: MANIFEST}, with clusterScoped: true for one in no namespace.

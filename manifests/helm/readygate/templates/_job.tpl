@@ -1,20 +1,15 @@
 {{/* The Job has an account of its own, so that the operator's gains nothing by it. */}}
 {{- define "readygate.waitJob" -}}
 {{- $name := printf "%s-wait" (include "readygate.name" .) }}
-{{- $metadata := dict "name" $name "namespace" .Release.Namespace }}
+{{- $metadata := include "readygate.metadata" (list . $name) | fromJson }}
 {{- $objects := list }}
-{{- $clusterRules := list }}
-{{- $rules := list }}
+{{- $state := dict "ClusterRole" list "Role" list }}
+{{- include "readygate.addRule" (list $state "ClusterRole" "discovery.k8s.io" "endpointslices" "get" (list "kubernetes")) }}
 {{- range .Values.readygate.wait.samples }}
   {{- $objects = append $objects .object }}
   {{- $group := regexReplaceAll "/?[^/]*$" .object.apiVersion "" }}
-  {{- $plural := required "each of readygate.wait.samples needs a resource" .resource }}
-  {{- $rule := dict "apiGroups" (list $group) "resources" (list $plural) "resourceNames" (list "readygate-probe") "verbs" (list "create" "patch") }}
-  {{- if or .clusterScoped (dig "metadata" "namespace" "" .object) }}
-    {{- $clusterRules = append $clusterRules $rule }}
-  {{- else }}
-    {{- $rules = append $rules $rule }}
-  {{- end }}
+  {{- $role := ternary "Role" "ClusterRole" (empty (or .clusterScoped (dig "metadata" "namespace" "" .object))) }}
+  {{- include "readygate.addRule" (list $state $role $group .resource "create patch" (list "readygate-probe")) }}
 {{- end -}}
 ---
 apiVersion: v1
@@ -26,13 +21,14 @@ kind: ConfigMap
 metadata: {{ toJson $metadata }}
 data:
   samples.yaml: {{ dict "apiVersion" "v1" "kind" "List" "items" $objects | toYaml | toJson }}
-{{ include "readygate.grant" (list . $name $name $clusterRules $rules) }}
+{{ include "readygate.grant" (list . $name $name $state) }}
 ---
 apiVersion: batch/v1
 kind: Job
 metadata:
   name: {{ toJson $name }}
   namespace: {{ toJson .Release.Namespace }}
+  labels: {{ toJson $metadata.labels }}
   annotations:
     helm.sh/hook: post-install,post-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded

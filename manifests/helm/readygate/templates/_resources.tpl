@@ -1,64 +1,66 @@
 {{/* The ConfigMap, RBAC and optional Job. Takes (list . SERVICE_ACCOUNT_NAME). */}}
 {{- define "readygate.resources" -}}
 {{- $root := first . }}
-{{- $values := $root.Values.readygate }}
+{{- if $root.Values.readygate.enabled }}
+{{- $values := include "readygate.values" $root | fromJson }}
 {{- $name := include "readygate.name" $root }}
-{{- if not $values.checks }}{{ fail "list the checks in readygate.checks" }}{{ end }}
-{{- $watch := list "list" "watch" }}
-{{- $clusterRules := $values.clusterRules }}
-{{- $rules := append $values.rules (dict "apiGroups" (list "") "resources" (list "events") "verbs" (list "create")) }}
-{{- $watched := dict
-  "crd" (dict "apiGroups" (list "apiextensions.k8s.io") "resources" (list "customresourcedefinitions"))
-  "admission" (dict "apiGroups" (list "admissionregistration.k8s.io") "resources" (list "validatingwebhookconfigurations" "mutatingwebhookconfigurations")) }}
+{{- $config := include "readygate.config" $root }}
+{{- $state := dict
+  "ClusterRole" $values.clusterRules
+  "Role" $values.rules
+  "namespace" $root.Release.Namespace
+  "services" (concat $values.earlyRoute $values.services | default list)
+  "crds" (include "readygate.crds" $root | fromJson) }}
+{{- include "readygate.addRule" (list $state "Role" "" "events" "create" list) }}
 {{- with $values.earlyRoute }}
-  {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "services") "resourceNames" . "verbs" (list "patch")) }}
-  {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "pods") "verbs" $watch) }}
+  {{- include "readygate.addRule" (list $state "Role" "" "services" "patch" .) }}
+  {{- include "readygate.addRule" (list $state "Role" "" "pods" "list watch" list) }}
 {{- end }}
-{{- range $check := $values.checks }}
-  {{- range $kind, $rule := $watched }}
-    {{- with get $check $kind }}
-      {{- $fields := ternary . (dict "name" .) (kindIs "map" .) }}
-      {{- $clusterRules = append $clusterRules (merge (dict "resourceNames" (list $fields.name) "verbs" $watch) $rule) }}
-      {{- if eq (toString $fields.dryRun) "true" }}
-        {{- $parts := splitn "." 2 $fields.name }}
-        {{- $clusterRules = append $clusterRules (dict "apiGroups" (list $parts._1) "resources" (list $parts._0) "resourceNames" (list "readygate-probe") "verbs" (list "create" "patch")) }}
-      {{- end }}
-      {{- if not (or $fields.port (eq (toString $fields.conversion) "false")) }}
-        {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "services") "verbs" $watch) }}
-        {{- $rules = append $rules (dict "apiGroups" (list "discovery.k8s.io") "resources" (list "endpointslices") "verbs" $watch) }}
-        {{- $rules = append $rules (dict "apiGroups" (list "") "resources" (list "pods") "verbs" (list "get")) }}
-      {{- end }}
-    {{- end }}
-  {{- end }}
-{{- end -}}
+{{- include "readygate.addRulesForChecks" (list $state (fromYaml $config).checks) -}}
 apiVersion: v1
 kind: ConfigMap
-metadata: {{ dict "name" $name "namespace" $root.Release.Namespace | toJson }}
+metadata: {{ include "readygate.metadata" (list $root $name) }}
 data:
-  config.yaml: {{ include "readygate.config" $root | toJson }}
-{{ include "readygate.grant" (list $root $name (last .) $clusterRules (uniq $rules)) }}
+  config.yaml: {{ toJson $config }}
+{{ include "readygate.grant" (list $root $name (last .) $state) }}
 {{- if $values.wait.samples }}
 {{ include "readygate.waitJob" $root }}
 {{- end }}
 {{- end }}
+{{- end }}
 
-{{/* Roles and bindings. Takes (list ROOT NAME ACCOUNT CLUSTER_RULES RULES). */}}
+{{/* As JSON. Takes (list ROOT NAME). */}}
+{{- define "readygate.metadata" -}}
+{{- $root := first . }}
+{{- $labels := dict
+  "app.kubernetes.io/component" "readygate"
+  "app.kubernetes.io/instance" $root.Release.Name
+  "app.kubernetes.io/managed-by" $root.Release.Service }}
+{{- $labels = mergeOverwrite $labels (include "readygate.values" $root | fromJson).labels }}
+{{- dict "name" (last .) "namespace" $root.Release.Namespace "labels" $labels | toJson }}
+{{- end }}
+
+{{/* Roles and bindings. Takes (list ROOT NAME ACCOUNT STATE), where STATE has the rules for each kind of role. */}}
 {{- define "readygate.grant" -}}
 {{- $namespace := (first .).Release.Namespace }}
 {{- $subject := dict "kind" "ServiceAccount" "name" (index . 2) "namespace" $namespace }}
-{{- $apiServers := dict "apiGroups" (list "discovery.k8s.io") "resources" (list "endpointslices") "resourceNames" (list "kubernetes") "verbs" (list "get") }}
-{{- $metadata := dict "ClusterRole" (dict "name" (printf "%s:%s" $namespace (index . 1))) "Role" (dict "name" (index . 1) "namespace" $namespace) }}
-{{- range $kind, $rules := dict "ClusterRole" (append (index . 3) $apiServers) "Role" (index . 4) }}
+{{- range $kind := list "ClusterRole" "Role" }}
+{{- with $rules := get (last $) $kind }}
+{{- $metadata := include "readygate.metadata" (list (first $) (index $ 1)) | fromJson }}
+{{- if eq $kind "ClusterRole" }}
+  {{- $metadata = set (omit $metadata "namespace") "name" (printf "%s:%s" $namespace $metadata.name) }}
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
-metadata: {{ get $metadata $kind | toJson }}
+metadata: {{ toJson $metadata }}
 rules: {{ toJson $rules }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}Binding
-metadata: {{ get $metadata $kind | toJson }}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ (get $metadata $kind).name | toJson }}}
+metadata: {{ toJson $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ toJson $metadata.name }}}
 subjects: [{{ toJson $subject }}]
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,0 +1,62 @@
+{{/* Reads the values. A template can return only text, so each of these returns JSON. */}}
+
+{{/* The values, with the templates in them rendered. Takes the root context. */}}
+{{- define "readygate.values" -}}
+{{- $values := .Values.readygate }}
+{{- $templates := pick $values "checks" "pluginChecks" "earlyRoute" "services" "labels" "env" "envFrom" "volumeMounts" "rules" "clusterRules" }}
+{{- $rendered := (include "readygate.render" (list . $templates) | fromJson).value }}
+{{- range $key, $value := omit $values "global" }}
+  {{- if not (hasKey $rendered $key) }}{{ $_ := set $rendered $key $value }}{{ end }}
+{{- end }}
+{{- toJson $rendered }}
+{{- end }}
+
+{{/* Takes (list ROOT VALUE). Each text is rendered by itself, so that the result is still one text. */}}
+{{- define "readygate.render" -}}
+{{- $root := first . }}
+{{- $value := last . }}
+{{- if kindIs "map" $value }}
+  {{- $value = dict }}
+  {{- range $key, $item := last . }}
+    {{- $_ := set $value $key (include "readygate.render" (list $root $item) | fromJson).value }}
+  {{- end }}
+{{- else if kindIs "slice" $value }}
+  {{- $value = list }}
+  {{- range $item := last . }}
+    {{- $value = append $value (include "readygate.render" (list $root $item) | fromJson).value }}
+  {{- end }}
+{{- else if and (kindIs "string" $value) (contains "{{" (toString $value)) }}
+  {{- $value = tpl $value $root }}
+{{- end }}
+{{- dict "value" $value | toJson }}
+{{- end }}
+
+{{/* The configuration file, as YAML. Takes the root context. */}}
+{{- define "readygate.config" -}}
+{{- $values := include "readygate.values" . | fromJson }}
+{{- $crds := include "readygate.crds" . | fromJson }}
+{{- $checks := list }}
+{{- $listed := dict }}
+{{- range $check := concat $values.checks $values.pluginChecks }}
+  {{- with $check.crd }}
+    {{- $fields := ternary . (dict "name" .) (kindIs "map" .) }}
+    {{- with get $crds $fields.name }}
+      {{- $_ := set $listed $fields.name true }}
+      {{- if not (or $fields.versions $fields.fingerprint) }}
+        {{- $_ = set $fields "versions" .versions }}
+        {{- $_ = set $fields "fingerprint" .fingerprint }}
+        {{- $_ = set $check "crd" $fields }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- $checks = append $checks $check }}
+{{- end }}
+{{- range $name, $crd := $crds }}
+  {{- if not (hasKey $listed $name) }}
+    {{- $fields := dict "name" $name "versions" $crd.versions "fingerprint" $crd.fingerprint }}
+    {{- $checks = append $checks (dict "crd" $fields) }}
+  {{- end }}
+{{- end }}
+{{- if not $checks }}{{ fail "list the checks in readygate.checks, or set readygate.enabled to false" }}{{ end }}
+{{- dict "earlyRoute" $values.earlyRoute "checks" $checks | toYaml }}
+{{- end }}
