@@ -1,7 +1,7 @@
 """What the worker answers at each path."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 
 from aiohttp import web
@@ -46,7 +46,7 @@ class Endpoints:
             return web.Response(body=answers.HAS_OPENED, headers=_TEXT)
         if await self._engine.ask(wait):
             return web.Response(body=self._body_when_open(), headers=_TEXT)
-        return web.Response(status=503, body=self._state_of_each_check(), headers=_TEXT)
+        return web.Response(status=503, body=self._state_of_each_check(self._engine.gate.to_confirm), headers=_TEXT)
 
     async def _recheck(self, request: web.BaseRequest) -> web.Response:
         """Always 200, and never later than `wait`. It may hold a restarted operator back, but must never stop it."""
@@ -64,11 +64,10 @@ class Endpoints:
             self._open_body = results, text.encode()
         return self._open_body[1]
 
-    def _state_of_each_check(self) -> bytes:
-        gate = self._engine.gate
+    def _state_of_each_check(self, unconfirmed: Container[str] = ()) -> bytes:
         return "".join(
-            f"[{'ready' if result.state is State.READY and name not in gate.to_confirm else 'pending'}] {name}\n"
-            for name, result in gate.results.items()
+            f"[{'ready' if result.state is State.READY and name not in unconfirmed else 'pending'}] {name}\n"
+            for name, result in self._engine.gate.results.items()
         ).encode()
 
 

@@ -143,7 +143,7 @@ def test_a_route_that_cannot_be_opened_delays_the_gate_and_is_reported(api, star
     sidecar.opens(40)
     assert sidecar.logs(event="gate open")["waited"] >= 10
     assert sidecar.logs(reason="NoEarlyRoute")["level"] == "warning"
-    events = f"/api/v1/namespaces/{pod.namespace}/events?fieldSelector=type=Warning"
+    events = f"/api/v1/namespaces/{pod.namespace}/events?fieldSelector=reason=ReadyGateWarning"
     assert "NoEarlyRoute" in eventually(lambda: api.get(events)["items"])[0]["message"]
     assert service.is_as_shipped()
 
