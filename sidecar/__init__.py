@@ -8,14 +8,18 @@ if TYPE_CHECKING:
     from sidecar.base.addresses import is_dns_name as is_dns_name
     from sidecar.base.duration import Duration as Duration
     from sidecar.base.errors import UsageError as UsageError
+    from sidecar.base.files import read_text as read_text
     from sidecar.base.manifests import objects_in as objects_in
     from sidecar.base.manifests import objects_in_file as objects_in_file
+    from sidecar.base.manifests import without_nulls as without_nulls
     from sidecar.base.network import USER_AGENT as USER_AGENT
     from sidecar.base.network import dial_failure as dial_failure
     from sidecar.base.network import read_up_to as read_up_to
     from sidecar.base.not_ready import Broken as Broken
+    from sidecar.base.not_ready import Failed as Failed
     from sidecar.base.not_ready import Forbidden as Forbidden
     from sidecar.base.not_ready import NotReady as NotReady
+    from sidecar.base.not_ready import Rejected as Rejected
     from sidecar.base.not_ready import ServerError as ServerError
     from sidecar.base.not_ready import Unknown as Unknown
     from sidecar.base.not_ready import UntrustedCertificate as UntrustedCertificate
@@ -46,9 +50,19 @@ else:
         "base.addresses": ("Address", "check_host", "is_dns_label", "is_dns_name"),
         "base.duration": ("Duration",),
         "base.errors": ("UsageError",),
-        "base.manifests": ("objects_in", "objects_in_file"),
+        "base.files": ("read_text",),
+        "base.manifests": ("objects_in", "objects_in_file", "without_nulls"),
         "base.network": ("USER_AGENT", "dial_failure", "read_up_to"),
-        "base.not_ready": ("Broken", "Forbidden", "NotReady", "ServerError", "Unknown", "UntrustedCertificate"),
+        "base.not_ready": (
+            "Broken",
+            "Failed",
+            "Forbidden",
+            "NotReady",
+            "Rejected",
+            "ServerError",
+            "Unknown",
+            "UntrustedCertificate",
+        ),
         "base.tasks": ("all_of", "one_of"),
         "base.tls": ("tls_context",),
         "base.yamltree": ("parse_scalar",),

@@ -199,5 +199,12 @@ def objects_in(data: Any) -> Iterator[Manifest]:
     yield data
 
 
+def without_nulls(data: Any) -> Any:
+    """A copy with no keys whose value is null. To kubectl, such a key means the same as an absent key."""
+    if isinstance(data, dict):
+        return {key: without_nulls(item) for key, item in data.items() if item is not None}
+    return [without_nulls(item) for item in data] if isinstance(data, list) else data
+
+
 def as_one(objects: list[Manifest]) -> Manifest:
     return objects[0] if len(objects) == 1 else {"apiVersion": "v1", "kind": "List", "items": objects}

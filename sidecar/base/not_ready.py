@@ -28,6 +28,14 @@ class NotReady(Exception):
         return type(self)(self.reason, self.cause, self.remedy, poll=self.poll)
 
 
+class Failed(NotReady):
+    """Waiting will not help, as with a Job that has failed. `wait` ends at once, and the sidecar keeps checking."""
+
+
+class Rejected(NotReady):
+    """The API server has judged an object invalid, or has denied it. This ends `wait --fail-fast`."""
+
+
 class Deferred(NotReady):
     """The check's last step must wait until the other checks are ready."""
 

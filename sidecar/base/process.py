@@ -4,7 +4,6 @@ import gc
 import os
 import sys
 from collections.abc import Coroutine
-from contextlib import suppress
 
 TYPE_CHECKING = False  # The supervisor uses this module, and `typing` would add a tenth to its memory.
 if TYPE_CHECKING:
@@ -34,7 +33,5 @@ def run_loop(main: "Coroutine[Any, Any, int]") -> int:
 
 def exit_now(code: int) -> "NoReturn":
     """Skips Python's cleanup, which is slow, and which waits for a thread that is stuck in a DNS lookup."""
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError):
-            stream.flush()
+    sys.stderr.flush()
     os._exit(code)

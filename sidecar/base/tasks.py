@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Coroutine, Iterable
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from sidecar.base.not_ready import NotReady
+from sidecar.base.not_ready import Failed, NotReady, Rejected
 
 T = TypeVar("T")
 
@@ -51,10 +51,9 @@ class Tasks:
 
 
 async def all_of(probes: Iterable[Awaitable[None]]) -> None:
-    """Runs the probes together. If any fail, raises the failure that comes first in their order."""
-    for outcome in await asyncio.gather(*probes, return_exceptions=True):
-        if outcome:
-            raise outcome
+    """Runs the probes together. If any fail, raises the first failure that can end a wait, or else the first."""
+    if errors := [outcome for outcome in await asyncio.gather(*probes, return_exceptions=True) if outcome]:
+        raise next((error for error in errors if isinstance(error, Failed | Rejected)), errors[0])
 
 
 async def one_of(probes: Iterable[Coroutine[Any, Any, None]]) -> None:

@@ -1,5 +1,6 @@
 """YAML as a tree that knows its places, within limits, with the meaning that kubectl gives it."""
 
+import binascii
 import re
 import sys
 from collections.abc import Callable
@@ -19,8 +20,10 @@ _WORDS: dict[str, bool | None] = {"": None, "~": None} | {
     for word in words.split()
     for spell in (str.lower, str.capitalize, str.upper)
 }
-_OCTAL = re.compile(r"[-+]?0[0-7]+")
-_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]{1,16}|0[oO][0-7]{1,22}|0[bB][01]{1,64})")
+_OCTAL = re.compile(r"([-+]?)0+([0-7]{1,22})")
+_INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]+|0[oO][0-7]+|0[bB][01]+)")
+_SIGNED_BINARY = re.compile(r"0b([-+][01]+)")
+_FRACTION = re.compile(r"\.[0-9]+(_[0-9]+)*([eE][-+]?[0-9]+(_[0-9]+)*)?")
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TYPED_TAGS = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 
@@ -29,15 +32,36 @@ def parse_scalar(text: str) -> Any:
     """What an unquoted scalar means to kubectl, whose YAML is neither quite 1.1 nor 1.2."""
     if text in _WORDS:
         return _WORDS[text]
-    if text[0] in "0123456789+-.":
+    if text[0] in "0123456789+-" or (text[0] == "." and _FRACTION.fullmatch(text)):
         digits = text.replace("_", "")
-        if _OCTAL.fullmatch(digits) and len(digits) < 24:
-            return int(digits, 8)
-        if _INTEGER.fullmatch(digits):
-            return int(digits, 0)
+        if (integer := _integer(digits)) is not None:
+            return integer
         if _FLOAT.fullmatch(digits) and abs(number := float(digits)) != float("inf"):
             return int(number) if number.is_integer() and abs(number) < 2**63 else number
     return text
+
+
+def _integer(digits: str) -> int | None:
+    """As in Go, it must fit 64 bits. Only a number with no sign can use all of them."""
+    if _INTEGER.fullmatch(digits):
+        number = int(digits, 0)
+    elif octal := _OCTAL.fullmatch(digits):
+        number = int(octal[1] + octal[2], 8)
+    elif binary := _SIGNED_BINARY.fullmatch(digits):
+        number = int(binary[1], 2)
+    else:
+        return None
+    return number if -(2**63) <= number < 2 ** (63 if "+" in digits else 64) else None
+
+
+def _tagged_scalar(event: Any) -> "Node":
+    if event.tag != "tag:yaml.org,2002:binary":
+        return Node(event.value, event, event.tag in _TYPED_TAGS)
+    try:
+        text = binascii.a2b_base64(event.value).decode(errors="surrogateescape")
+    except ValueError:
+        raise YamlError(event.start_mark, "this !!binary value is not valid base64") from None
+    return Node(re.sub("[\udc80-\udcff]", "\ufffd", text), event)  # As in Go, one for each byte that is not UTF-8.
 
 
 class Node:
@@ -113,7 +137,7 @@ class _Composer:
     def _node(self, event: Any, depth: int) -> Node:
         kind = type(event)
         if kind is yaml.ScalarEvent:
-            node = Node(event.value, event, event.tag in _TYPED_TAGS if event.tag else event.implicit[0])
+            node = _tagged_scalar(event) if event.tag else Node(event.value, event, event.implicit[0])
         elif kind is yaml.AliasEvent:
             if not (anchored := self._anchors.get(event.anchor)):
                 raise YamlError(event.start_mark, f"no &{event.anchor} ends before this *{event.anchor}")

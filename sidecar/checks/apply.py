@@ -12,16 +12,24 @@ from sidecar import (
     Install,
     NotReady,
     Permission,
+    Rejected,
     Resource,
     UsageError,
     all_of,
     objects_in,
     objects_in_file,
     spelling_of,
+    without_nulls,
 )
 from sidecar.checks.dry_run.refusals import Meaning, Refusal
 from sidecar.checks.dry_run.request import DryRun, permission
 from sidecar.checks.objects import PROBE_NAME
+
+# An exported object has these fields. They would tie the dry run to objects that exist.
+_SET_BY_THE_SERVER = {
+    *("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
+    *("managedFields", "ownerReferences", "selfLink", "generateName"),
+}
 
 
 class ApplyCheck(Check, frozen=True):
@@ -59,22 +67,29 @@ class ApplyCheck(Check, frozen=True):
             raise Broken("UnreadableFile", str(error), "mount a file of Kubernetes objects there") from None
         if context.routes and not context.has_opened:
             context.require_other_checks()  # They find out which webhooks are in this pod.
-        await all_of(self._probe_one(context, manifest) for manifest in objects)
+        await all_of(self._probe_one(context, manifest, is_alone=len(objects) == 1) for manifest in objects)
 
-    async def _probe_one(self, context: Context, manifest: dict[str, Any]) -> None:
+    async def _probe_one(self, context: Context, manifest: dict[str, Any], *, is_alone: bool) -> None:
         resource = await context.discover(spelling_of(manifest))
         dry_run = DryRun(context, resource, self._prepared(manifest, resource, await context.namespace()))
-        await self._try(context, resource, dry_run, None)
+        try:
+            await self._try(context, resource, dry_run, None)
+        except Rejected as error:
+            if not is_alone and (name := (manifest.get("metadata") or {}).get("name")):
+                error.cause = f"{resource.kind} {name}: {error.cause}"
+            raise
         await context.require_discovery([resource])
         await context.on_each_api_server(partial(self._try, context, resource, dry_run))
 
     def _prepared(self, manifest: dict[str, Any], resource: Resource, namespace: str) -> dict[str, Any]:
+        manifest = dict(without_nulls(manifest))
         given = manifest.get("metadata") or {}
-        # What the server fills in would tie the dry run to some object that exists.
-        metadata = {key: given[key] for key in ("labels", "annotations", "finalizers") if key in given}
+        metadata = {key: value for key, value in given.items() if key not in _SET_BY_THE_SERVER}
         metadata["name"] = (self.keep_name and given.get("name")) or PROBE_NAME
         if resource.namespaced:
             metadata["namespace"] = given.get("namespace") or namespace
+        else:
+            metadata.pop("namespace", None)
         return manifest | {"metadata": metadata}
 
     async def _try(self, context: Context, resource: Resource, dry_run: DryRun, server: str | None) -> None:

@@ -1,9 +1,10 @@
 """HTTP headers and gRPC metadata, whose values may come from files."""
 
 import re
-from pathlib import Path
 
-from sidecar import Broken, Fields
+from sidecar import Broken, Fields, UsageError, read_text
+
+MAX_FILE_BYTES = 1 << 20
 
 
 class FromFile(Fields, frozen=True):
@@ -32,9 +33,9 @@ def read_headers(headers: Headers) -> dict[str, str]:
 
 def _read(source: FromFile) -> str:
     try:
-        value = Path(source.file).read_text("utf-8-sig", "replace").strip()
-    except OSError as error:
-        raise Broken("UnreadableFile", f"{source.file}: {error.strerror}", "mount the file") from None
+        value = read_text(source.file, MAX_FILE_BYTES).strip()
+    except UsageError as error:
+        raise Broken("UnreadableFile", str(error), "mount the file in the sidecar's container") from None
     if _CONTROL.search(value):
         raise Broken("UnreadableFile", f"{source.file} holds more than one line", "keep only the value in it")
     return source.prefix + value

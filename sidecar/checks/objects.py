@@ -18,6 +18,20 @@ ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices")
 WATCH = ("list", "watch")  # The verbs for reading an object. A watch does not need `get`.
 PROBE_NAME = "readygate-probe"  # The name of the object in every dry run.
 
+_BUILT_IN_GROUPS = {
+    f"{name}.k8s.io"
+    for name in (
+        *("admissionregistration", "apiextensions", "apiregistration", "authentication", "authorization"),
+        *("certificates", "coordination", "discovery", "events", "flowcontrol.apiserver", "internal.apiserver"),
+        *("networking", "node", "rbac.authorization", "resource", "scheduling", "storage", "storagemigration"),
+    )
+}
+
+
+def is_custom_group(group: str) -> bool:
+    """Whether the API group comes from a CRD or an aggregated API, and not from Kubernetes itself."""
+    return "." in group and group not in _BUILT_IN_GROUPS
+
 
 class Object(msgspec.Struct, rename="camel"):
     pass

@@ -5,11 +5,22 @@ import argparse
 from sidecar.base.version import __version__
 
 
-def build_parser() -> argparse.ArgumentParser:
+def parse_arguments() -> argparse.Namespace:
+    """As with kubectl, names may stand before, between and after the options."""
+    parser = _build_parser()
+    arguments, rest = parser.parse_known_args()
+    names = getattr(arguments, "names", getattr(arguments, "paths", None))
+    if names is None or any(word.startswith("-") and word != "-" for word in rest):
+        return parser.parse_args()
+    names += rest
+    return arguments
+
+
+def _build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="readygate",
         description="Keeps a Kubernetes operator unready until its CRDs and webhooks work.",
-        epilog="exit codes: 0 ready or done, 1 not ready, 2 bad usage or configuration, 124 timed out",
+        epilog="exit codes: 0 ready or done, 1 not ready or failed, 2 bad usage or configuration, 124 timed out",
     )
     parser.add_argument("--version", action="version", version=f"readygate {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -21,16 +32,19 @@ def build_parser() -> argparse.ArgumentParser:
     wait = command("wait", "wait until the checks pass")
     check = command("check", "run the checks once, and print their causes")
     for each in (wait, check):
-        each.add_argument("crds", nargs="*", metavar="CRD", help="a CRD's name")
-        _repeated(each, "-f", "--filename", metavar="MANIFESTS", help="the CRDs and workloads in these manifests")
+        each.add_argument(
+            "names", nargs="*", metavar="CRD|KIND/NAME", help="a CRD's name, or an object like job/migrate"
+        )
+        _repeated(each, "-f", "--filename", metavar="MANIFESTS", help="the CRDs, workloads and custom resources in it")
         _repeated(each, "--apply", metavar="FILE", help="objects that the API server must accept")
         each.add_argument("--keep-name", action="store_true", help="dry-run --apply's objects under their own names")
         each.add_argument("-n", "--namespace", help="for objects that name none")
     for each in (serve, wait, check):
         each.add_argument("--config", action=_Once, metavar="FILE", help="a configuration file")
-        each.add_argument("--kubeconfig", metavar="FILE")
-        each.add_argument("--context", metavar="NAME")
+        each.add_argument("--kubeconfig", metavar="FILE", help="as for kubectl")
+        each.add_argument("--context", metavar="NAME", help="as for kubectl")
     wait.add_argument("--timeout", default="5m", metavar="DURATION", help="default: 5m")
+    wait.add_argument("--fail-fast", action="store_true", help="exit 1 as soon as an object is invalid or denied")
     check.add_argument("-o", "--output", choices=["table", "json"], default="table")
 
     command("validate", "check a configuration offline").add_argument("file", nargs="?", metavar="FILE")

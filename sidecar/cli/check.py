@@ -7,13 +7,14 @@ from functools import partial
 from sidecar.cli.oneshot import run_checks
 from sidecar.cli.progress import table
 from sidecar.engine.engine import Engine
+from sidecar.kube.access import Access
 
 
 def run(arguments: Namespace) -> int:
     return run_checks(arguments, partial(_check, arguments.output))
 
 
-async def _check(output: str, engine: Engine) -> int:
+async def _check(output: str, engine: Engine, access: Access) -> int:
     await engine.first_results()
     results, ready = engine.gate.results, not engine.gate.waiting()
     if output == "json":

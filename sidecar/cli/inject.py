@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> int:
 
 def _inject(arguments: Namespace) -> list[str]:
     """Writes the output, and returns notes for the user."""
-    if not arguments.paths and sys.stdin.isatty():
+    if not arguments.paths and os.isatty(0):
         raise UsageError("name the files or folders to gate, or pipe manifests in")
     options = _options(arguments)
     documents = manifests.read(arguments.paths or ["-"])
@@ -48,6 +48,7 @@ def _inject(arguments: Namespace) -> list[str]:
         return [*change.notes, f"wrote a Kustomize component to {arguments.kustomize}; list it under `components`"]
     pieces, notes = assemble(documents, change)
     sys.stdout.buffer.writelines(pieces)
+    sys.stdout.flush()
     return [*change.notes, *notes]
 
 

@@ -1,50 +1,67 @@
 """The checks that the arguments of `wait` and `check` ask for."""
 
+import re
 from argparse import Namespace
 
 from sidecar.base.errors import UsageError
 from sidecar.config import loading
 from sidecar.plugin.check import ConfiguredCheck
 
-# Seconds that are added to the timeout of `--apply` for each object.
-TIMEOUT_PER_OBJECT = 0.1
-
 
 def checks_for(arguments: Namespace) -> list[ConfiguredCheck]:
     """With no input named, the checks are the sidecar's own."""
-    if not (arguments.crds or arguments.filename or arguments.apply):
+    if not (arguments.names or arguments.filename or arguments.apply):
         return list(loading.load_for_command(arguments.config).checks)
     checks = loading.merge(
-        loading.crd_checks(arguments.crds, "CRD"),
+        _from_names(arguments.names),
         _from_manifests(arguments.filename) if arguments.filename else [],
-        [_apply_check(path, keep_name=arguments.keep_name) for path in arguments.apply],
+        [_from_apply(path, keep_name=arguments.keep_name) for path in arguments.apply],
         loading.parse_file(arguments.config).checks if arguments.config else [],
     )
     if not checks and not arguments.config:
-        raise UsageError("there is nothing to check; name a CRD")
+        raise UsageError("there is nothing to check; name a CRD or an object")
     return checks
+
+
+def _from_names(lists: list[str]) -> list[ConfiguredCheck]:
+    checks = []
+    for name in loading.split_names(lists):
+        if re.match(loading.CRD_PREFIX, name) or ("." in name and "/" not in name):
+            checks += loading.crd_checks([name], "CRD")
+        else:
+            checks.append(_resource_check(name))
+    return checks
+
+
+def _resource_check(reference: str) -> ConfiguredCheck:
+    from sidecar.checks.resource import ResourceCheck
+
+    try:
+        return ConfiguredCheck("resource", ResourceCheck(reference))
+    except ValueError:
+        advice = "write a CRD like widgets.example.com, or an object like deployment/web"
+        raise UsageError(f"{reference!r} is neither a CRD nor an object; {advice}") from None
 
 
 def _from_manifests(paths: list[str]) -> list[ConfiguredCheck]:
     from sidecar.base import manifests
-    from sidecar.config.derived_checks import derived_checks, workload_check
+    from sidecar.config.derived_checks import custom_resource_checks, derived_checks, workload_check
 
     objects = manifests.read_objects(paths)
     try:
         checks = [check for _, check in derived_checks(objects, with_paths=True)]
         checks += filter(None, map(workload_check, objects))
+        checks += custom_resource_checks(objects)
     except ValueError as error:
         raise UsageError(f"{', '.join(paths)}: {error}") from None
     if not checks:
-        raise UsageError(f"{', '.join(paths)}: there is no CRD, webhook configuration or workload to wait for")
+        kinds = "CRD, custom resource, webhook configuration, APIService, Deployment, StatefulSet or DaemonSet"
+        raise UsageError(f"{', '.join(paths)}: there is no {kinds} in it; name other objects like job/migrate")
     return checks
 
 
-def _apply_check(path: str, *, keep_name: bool) -> ConfiguredCheck:
+def _from_apply(path: str, *, keep_name: bool) -> ConfiguredCheck:
     from sidecar.base import manifests
-    from sidecar.checks.apply import ApplyCheck
+    from sidecar.config.derived_checks import apply_check
 
-    objects = manifests.read_objects([path])
-    check = ApplyCheck(object=manifests.as_one(objects), keep_name=keep_name)
-    timeout = check.default_timeout() + TIMEOUT_PER_OBJECT * len(objects)
-    return ConfiguredCheck("apply", check, name=f"apply/{path}", timeout=timeout)
+    return apply_check(f"apply/{path}", manifests.read_objects([path]), keep_name=keep_name)

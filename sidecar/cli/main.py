@@ -1,17 +1,16 @@
 """Runs a command, and turns its errors into exit codes. Each command imports only what it needs."""
 
 import gc
-import io
 import sys
 
 from sidecar.base.errors import UsageError
 from sidecar.base.process import exit_now
+from sidecar.cli import streams
 
 
 def main() -> None:
     gc.disable()  # Until the imports are done. They make many objects, and few of those are garbage.
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    streams.prepare()
     try:
         code = _run_command()
         sys.stdout.flush()
@@ -32,8 +31,11 @@ def _run_command() -> int:
         return serve()
     from importlib import import_module
 
-    from sidecar.cli.arguments import build_parser
+    from sidecar.cli.arguments import parse_arguments
 
-    arguments = build_parser().parse_args()
+    try:
+        arguments = parse_arguments()
+    except SystemExit as stop:  # After --help, --version or a mistake.
+        return int(stop.code or 0)
     code: int = import_module(f"sidecar.cli.{arguments.command}").run(arguments)
     return code

@@ -19,7 +19,7 @@ from sidecar.plugin.results import Result
 from sidecar.plugin.shared import Shared
 
 
-def run_checks(arguments: Namespace, command: Callable[[Engine], Coroutine[Any, Any, int]]) -> int:
+def run_checks(arguments: Namespace, command: Callable[[Engine, Access], Coroutine[Any, Any, int]]) -> int:
     """Starts the checks, and returns the exit code that the command makes of them."""
     checks = checks_for(arguments)
 
@@ -30,7 +30,7 @@ def run_checks(arguments: Namespace, command: Callable[[Engine], Coroutine[Any, 
         engine.observers.append(_RequireCredentials())
         engine.configure(checks)
         try:
-            return await tasks.supervise(command(engine))
+            return await tasks.supervise(command(engine, cluster.access))
         finally:
             await tasks.close()
             await cluster.close()

@@ -6,6 +6,7 @@ import sys
 from time import monotonic
 
 from sidecar.engine.gate import Gate
+from sidecar.kube.access import LoginTimer
 from sidecar.plugin.results import NOT_CHECKED, Result
 
 # Seconds between two redraws on a terminal.
@@ -34,8 +35,9 @@ def _line(name: str, result: Result) -> str:
 class Progress:
     """A line for each change or, on a terminal, a list that is redrawn in place."""
 
-    def __init__(self, gate: Gate) -> None:
-        self._gate, self._started = gate, monotonic()
+    def __init__(self, gate: Gate, login: LoginTimer) -> None:
+        self._gate, self._login, self._started = gate, login, monotonic()
+        login.before_start = self._erase  # A login may write a prompt, which must not be drawn over.
         self._height = 0
         self._timer = asyncio.get_running_loop().call_later(REDRAW, self._draw) if sys.stdout.isatty() else None
 
@@ -46,23 +48,35 @@ class Progress:
     def gate_changed(self, is_open: bool) -> None:
         pass
 
-    def finish(self, is_open: bool) -> None:
+    def stop(self) -> None:
         if self._timer:
             self._timer.cancel()
-            self._replace([])
-        took = f"{monotonic() - self._started:.1f}s"
-        if is_open:
-            print(f"ready after {took}: {len(self._gate.results)} of {len(self._gate.results)} checks")
-        else:
-            waiting = self._gate.waiting() or dict.fromkeys(sorted(self._gate.to_confirm), NOT_CHECKED)
-            print(f"readygate: timed out after {took}, still waiting for:\n{table(waiting)}", file=sys.stderr)
+        self._erase()
+
+    def report_ready(self) -> None:
+        print(f"ready after {self._elapsed()}: {len(self._gate.results)} of {len(self._gate.results)} checks")
+
+    def report_timeout(self) -> None:
+        waiting = self._gate.waiting() or dict.fromkeys(sorted(self._gate.to_confirm), NOT_CHECKED)
+        print(f"readygate: timed out after {self._elapsed()}, still waiting for:\n{table(waiting)}", file=sys.stderr)
+
+    def report_failure(self, results: dict[str, Result]) -> None:
+        print(f"readygate: failed after {self._elapsed()}:\n{table(results)}", file=sys.stderr)
+
+    def _elapsed(self) -> str:
+        return f"{monotonic() - self._started:.1f}s"
 
     def _draw(self) -> None:
-        waiting, total, size = self._gate.waiting(), len(self._gate.results), shutil.get_terminal_size()
-        heading = f"{total - len(waiting)} of {total} checks ready, {monotonic() - self._started:.0f}s"
-        lines = [heading, *(_line(*pair) for pair in waiting.items())]
-        self._replace([line[: size.columns - 1] for line in lines[: max(size.lines - 2, 1)]])
+        if not self._login.is_running:
+            waiting, total, size = self._gate.waiting(), len(self._gate.results), shutil.get_terminal_size()
+            heading = f"{total - len(waiting)} of {total} checks ready, {monotonic() - self._started:.0f}s"
+            lines = [heading, *(_line(*pair) for pair in waiting.items())]
+            self._replace([line[: size.columns - 1] for line in lines[: max(size.lines - 2, 1)]])
         self._timer = asyncio.get_running_loop().call_later(REDRAW, self._draw)
+
+    def _erase(self) -> None:
+        if self._height:
+            self._replace([])
 
     def _replace(self, lines: list[str]) -> None:
         up = f"\x1b[{self._height}F" if self._height else ""

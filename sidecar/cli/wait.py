@@ -7,9 +7,14 @@ from functools import partial
 
 from sidecar.base.duration import Duration
 from sidecar.base.errors import UsageError
+from sidecar.base.not_ready import Failed, NotReady, Rejected
 from sidecar.cli.oneshot import run_checks
 from sidecar.cli.progress import Progress
 from sidecar.engine.engine import Engine
+from sidecar.kube.access import Access
+from sidecar.plugin.results import Result
+
+Errors = tuple[type[NotReady], ...]
 
 
 def run(arguments: Namespace) -> int:
@@ -17,17 +22,49 @@ def run(arguments: Namespace) -> int:
         timeout = Duration.parse(arguments.timeout)
     except ValueError as error:
         raise UsageError(f"--timeout: {error}") from None
-    return run_checks(arguments, partial(_wait, timeout))
+    return run_checks(arguments, partial(_wait, timeout, (Failed, Rejected) if arguments.fail_fast else (Failed,)))
 
 
-async def _wait(timeout: float, engine: Engine) -> int:
-    progress = Progress(engine.gate)
-    engine.observers.append(progress)
-    asking = asyncio.create_task(engine.ask(timeout))
+async def _wait(timeout: float, final_errors: Errors, engine: Engine, access: Access) -> int:
+    asking = asyncio.create_task(engine.ask(timeout) if timeout else _ask_once(engine))
+    progress, failures = Progress(engine.gate, access.login), _Failures(final_errors, asking)
+    engine.observers += [progress, failures]
     # In a Job this is the container's first process, which ignores a signal that it has no handler for.
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asking.cancel)
-    await asyncio.wait([asking])
+    try:
+        await asyncio.wait([asking])
+    finally:
+        engine.observers.clear()
+        progress.stop()
+    if failures.results:
+        progress.report_failure(failures.results)
+        return 1
     if asking.cancelled():
         return 128 + signal.SIGTERM
-    progress.finish(asking.result())
-    return 0 if asking.result() else 124
+    if not asking.result():
+        progress.report_timeout()
+        return 124
+    progress.report_ready()
+    return 0
+
+
+async def _ask_once(engine: Engine) -> bool:
+    """As in kubectl, a timeout of zero looks once, however long that takes."""
+    await engine.first_results()
+    return not engine.gate.waiting()
+
+
+class _Failures:
+    """Stops the wait at a result that more waiting will not change."""
+
+    def __init__(self, final_errors: Errors, asking: asyncio.Task[bool]) -> None:
+        self.results: dict[str, Result] = {}
+        self._final_errors, self._asking = final_errors, asking
+
+    def check_changed(self, name: str, result: Result) -> None:
+        if issubclass(result.error_type, self._final_errors):
+            self.results[name] = result
+            self._asking.cancel()
+
+    def gate_changed(self, is_open: bool) -> None:
+        pass

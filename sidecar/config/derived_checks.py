@@ -5,12 +5,12 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from sidecar.base.manifests import Manifest, group_of, name_of, namespace_of
+from sidecar.base.manifests import Manifest, annotation, as_one, group_of, name_of, namespace_of
 from sidecar.base.not_ready import NotReady
 from sidecar.checks import crd_schema
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.crd import UPGRADE_IT, CrdCheck
-from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, Crd
+from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, Crd, is_custom_group
 from sidecar.checks.resource import ResourceCheck
 from sidecar.kube.resources import Resource
 from sidecar.plugin.check import ConfiguredCheck
@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 # Missing fields that a cause names.
 MAX_NAMED = 10
+# Seconds that are added to the timeout of an `apply` check for each object.
+TIMEOUT_PER_OBJECT = 0.1
 
 _WORKLOADS = {"apps": ("Deployment", "StatefulSet", "DaemonSet"), "apiregistration.k8s.io": ("APIService",)}
 
@@ -104,3 +106,23 @@ def workload_check(manifest: Manifest) -> ConfiguredCheck | None:
         return None
     title = "/".join(filter(None, ["resource", namespace, kind.lower(), name]))
     return ConfiguredCheck("resource", ResourceCheck(f"{kind}.{group}/{name}", namespace), name=title)
+
+
+def custom_resource_checks(objects: list[Manifest]) -> list[ConfiguredCheck]:
+    """One check for each kind. It dry-runs the objects under their own names."""
+    by_kind: dict[str, list[Manifest]] = {}
+    for manifest in objects:
+        group = group_of(manifest)
+        is_local = annotation(manifest, "config.kubernetes.io/local-config") not in ("", "false")
+        # Tools such as Kustomize keep their own settings in files that look like objects.
+        if is_custom_group(group) and not is_local and not group.endswith("config.k8s.io"):
+            by_kind.setdefault(f"{manifest['kind'].lower()}.{group}", []).append(manifest)
+    return [apply_check(f"apply/{kind}", listed, keep_name=True) for kind, listed in by_kind.items()]
+
+
+def apply_check(name: str, objects: list[Manifest], *, keep_name: bool) -> ConfiguredCheck:
+    from sidecar.checks.apply import ApplyCheck
+
+    check = ApplyCheck(object=as_one(objects), keep_name=keep_name)
+    timeout = check.default_timeout() + TIMEOUT_PER_OBJECT * len(objects)
+    return ConfiguredCheck("apply", check, name=name, timeout=timeout)

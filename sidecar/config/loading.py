@@ -19,6 +19,7 @@ DEFAULT_PATH = "/etc/readygate/config.yaml"
 INLINE = "READYGATE_INLINE_CONFIG"
 MAX_BYTES = 1 << 20  # All that a ConfigMap can hold.
 MAX_CHECKS = 2000
+CRD_PREFIX = r"(?i)^(crds?|customresourcedefinitions?)(\.apiextensions\.k8s\.io)?/"
 
 
 class Config(Fields, frozen=True, kw_only=True):
@@ -79,11 +80,13 @@ def read_file(path: str) -> bytes:
     return read_bytes(path, MAX_BYTES)
 
 
+def split_names(lists: Iterable[str]) -> list[str]:
+    return re.findall(r"[^\s,]+", " ".join(lists))
+
+
 def crd_checks(lists: Iterable[str], source: str) -> list[ConfiguredCheck]:
     """A `crd` check for each name in these lists, however kubectl or a person wrote them."""
-    words = re.findall(r"[^\s,]+", " ".join(lists).lower())
-    prefix = r"^(crds?|customresourcedefinitions?)(\.apiextensions\.k8s\.io)?/"
-    names = dict.fromkeys(re.sub(prefix, "", word) for word in words)
+    names = dict.fromkeys(re.sub(CRD_PREFIX, "", word.lower()) for word in split_names(lists))
     if not names:
         return []
     from sidecar.checks.crd import CrdCheck

@@ -63,7 +63,9 @@ class Prober:
             attempt.reads.close()
 
     def _begin_attempt(self) -> None:
-        self._attempts.append(Attempt(self._new_reads(self), self._memory, self._shared, self._others))
+        self._attempts.append(
+            Attempt(self._new_reads(self), self._memory, self._shared, self._others, self._check.invert)
+        )
 
     async def _probe_in_time(self, trust_streams: bool) -> Result:
         # A probe that has ignored its cancellation must end before the next begins, or they would pile up.
@@ -73,10 +75,10 @@ class Prober:
         self._unconfirmed = None
         if not self._task or self._task.done():
             task = self._task = asyncio.create_task(self._probe_until_unchanged(trust_streams))
-            began = self._clock.now()
+            began, reads = self._clock.now(), self._attempts[-1].reads
             try:
-                while not task.done() and self._clock.now() < began + self._timeout():
-                    await self._clock.wait(task, until=began + self._timeout())
+                while not task.done() and self._clock.now() < (until := began + reads.login_seconds + self._timeout()):
+                    await self._clock.wait(task, until=until)
             finally:
                 task.cancel()
             if task.done():

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from time import monotonic
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
 
 import aiohttp
@@ -16,6 +16,9 @@ from sidecar.kube.access import Access
 from sidecar.kube.connection import Connection, connect
 from sidecar.kube.messages import JSON, MAX_BODY, Dropped, Request, Response, Throttled, TooLarge, Unreachable
 from sidecar.kube.pacer import Pacer
+
+if TYPE_CHECKING:
+    from sidecar.kube.credentials import Credentials
 
 T = TypeVar("T")
 
@@ -35,6 +38,7 @@ class Client:
     def __init__(self, access: Access) -> None:
         self.access = access
         self._connection: Connection | None = None
+        self._credentials = None if access.in_pod else _kubeconfig_credentials(access)
         self._outdated = False
         self._connecting = asyncio.Lock()
         self._pacers: dict[str | None, Pacer] = {}
@@ -86,6 +90,8 @@ class Client:
     async def close(self) -> None:
         if self._connection:
             await self._connection.close()
+        if self._credentials:
+            await self._credentials.close()
 
     def _pacer(self, request: Request) -> Pacer:
         if request.server not in self._pacers:
@@ -94,8 +100,12 @@ class Client:
 
     async def _connect(self) -> Connection:
         async with self._connecting:
-            if not self._connection or self._outdated:
-                old, self._connection = self._connection, await connect(self.access)
+            if (
+                not self._connection
+                or self._outdated
+                or (self._credentials and self._credentials.has_expired_certificate)
+            ):
+                old, self._connection = self._connection, await connect(self.access, self._credentials)
                 self._outdated = False
                 # Wake the readers of the old connection. With close() they would share one error, which
                 # would keep all their tracebacks in memory.
@@ -157,10 +167,18 @@ class Client:
             self._pacer(request).hold_off(float(delay))
         if answer.status == 401:
             self._outdated = True  # The token may have been rotated.
+            if self._credentials:
+                self._credentials.was_refused()
             return Unknown("Unauthorized", cause, "renew the credentials; they are read again on each try")
         if answer.status in (403, 405):  # Some aggregated APIs cannot be watched.
             return Forbidden("Forbidden", answer.message, request.needs.remedy() if request.needs else "")
         return Throttled("Throttled", cause) if answer.status == 429 else ServerError("ApiError", cause)
+
+
+def _kubeconfig_credentials(access: Access) -> "Credentials":
+    from sidecar.kube.credentials import Credentials  # A sidecar does not need to load this.
+
+    return Credentials(access)
 
 
 def _key(request: Request) -> str:

@@ -1,32 +1,31 @@
-"""Credentials and transport, from kubernetes_asyncio. The only module that uses that library."""
+"""The transport and a pod's own credentials, from kubernetes_asyncio. The only module that uses that library."""
 
-import ipaddress
-import logging
 import os
 import ssl
-import sys
-from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import aiohttp
-from yarl import URL
 
-from sidecar.base.errors import describe
 from sidecar.base.network import USER_AGENT
 from sidecar.base.not_ready import NoCredentials
 from sidecar.base.tls import tls_context
 from sidecar.kube import light_import, pod
 from sidecar.kube.access import Access
 
+if TYPE_CHECKING:
+    from sidecar.kube.credentials import Credentials
+
 light_import.prepare()
-logging.getLogger("kubernetes_asyncio.config").setLevel(logging.CRITICAL)  # It raises what it logs.
 
 from kubernetes_asyncio.client import ApiClient, Configuration  # noqa: E402 - after prepare()
+
+FIX_KUBECONFIG = "fix the kubeconfig, or choose another with KUBECONFIG, --kubeconfig or --context"
 
 
 class Connection(NamedTuple):
     api: Any
     namespace: str
+    credentials: "Credentials | None"  # From a kubeconfig. In a pod, the library adds the token.
 
     async def send(
         self,
@@ -39,6 +38,12 @@ class Connection(NamedTuple):
         server: str | None,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
+        if self.credentials:
+            try:
+                authorization = await self.credentials.authorization()
+            except ValueError as error:
+                raise _no_credentials(error, FIX_KUBECONFIG) from None
+            headers = headers | ({"Authorization": authorization} if authorization else {})
         response: aiohttp.ClientResponse = await self.api.call_api(
             path,
             method,
@@ -56,81 +61,40 @@ class Connection(NamedTuple):
         await self.api.close()
 
 
-async def connect(access: Access) -> Connection:
+async def connect(access: Access, credentials: "Credentials | None") -> Connection:
     """Reads the credentials and the CA afresh."""
     settings: Any = Configuration()
-    try:
-        namespace = _from_pod(access, settings) if access.in_pod else await _from_kubeconfig(access, settings)
-        tls = _tls(settings)
-        api: Any = ApiClient(settings)
-    except Exception as error:  # The library lets through whatever a bad kubeconfig causes.
-        remedy = (
-            "mount the service account's token in this container, as `readygate inject` does"
-            if access.in_pod
-            else "set KUBECONFIG, or pass --kubeconfig and --context"
-        )
-        raise NoCredentials("NoCluster", f"no credentials for a cluster: {describe(error)}", remedy) from None
-    finally:
-        # It writes a kubeconfig's keys to temporary files, which would outlive us if we were killed.
-        if kube_config := sys.modules.get("kubernetes_asyncio.config.kube_config"):
-            kube_config._cleanup_temp_files()
+    if credentials:
+        try:
+            namespace, tls, headers = await credentials.load(settings)
+        except ValueError as error:
+            raise _no_credentials(error, FIX_KUBECONFIG) from None
+    else:
+        namespace, tls, headers = *_from_pod(access, settings), []
+    api: Any = ApiClient(settings)
     api.user_agent = USER_AGENT
     # The library's own session refuses CAs that Go accepts, and takes proxies from the environment.
     unused = api.rest_client.pool_manager
     api.rest_client.pool_manager = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=tls, limit=0), cookie_jar=aiohttp.DummyCookieJar()
+        connector=aiohttp.TCPConnector(ssl=tls, limit=0), cookie_jar=aiohttp.DummyCookieJar(), headers=headers
     )
     await unused.close()
-    return Connection(api, access.namespace or namespace)
+    return Connection(api, access.namespace or namespace, credentials)
 
 
-def _from_pod(access: Access, settings: Any) -> str:
+def _from_pod(access: Access, settings: Any) -> tuple[str, ssl.SSLContext]:
+    from kubernetes_asyncio.config.config_exception import ConfigException
     from kubernetes_asyncio.config.incluster_config import InClusterConfigLoader
 
-    InClusterConfigLoader(f"{pod.ACCOUNT}/token", f"{pod.ACCOUNT}/ca.crt").load_and_set(settings)
-    # Each API server's certificate names the Service, though it may not name its own address.
-    settings.tls_server_name = os.environ["KUBERNETES_SERVICE_HOST"]
-    return access.pod.namespace
-
-
-async def _from_kubeconfig(access: Access, settings: Any) -> str:
-    from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
-
-    paths = access.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
     try:
-        files = KubeConfigMerger(paths)
-    except Exception:  # A parser's message would quote the file, tokens and all.
-        raise ValueError(f"{paths} cannot be read as a kubeconfig") from None
-    if not files.config:
-        raise FileNotFoundError(f"there is no kubeconfig at {paths}")
-    # Of several files kubectl takes the first one's context, and the library the last one's.
-    contexts = [access.context, *(file.get("current-context") for file in files.config_files.values())]
-    loader: Any = KubeConfigLoader(files.config, next(filter(None, contexts), None), config_base_path=None)
-    await loader.load_and_set(settings)
-    settings.host = settings.host.rstrip("/")
-    settings.proxy = settings.proxy or _proxy_for(URL(settings.host))
-    return str(loader.current_context["context"].get("namespace") or "default")
+        InClusterConfigLoader(f"{pod.ACCOUNT}/token", f"{pod.ACCOUNT}/ca.crt").load_and_set(settings)
+        # Each API server's certificate names the Service, though it may not name its own address.
+        settings.tls_server_name = os.environ["KUBERNETES_SERVICE_HOST"]
+        return access.pod.namespace, tls_context(ca_file=settings.ssl_ca_cert)
+    except (ConfigException, OSError, ValueError) as error:
+        remedy = "mount the service account's token in this container, as `readygate inject` does"
+        raise _no_credentials(error, remedy) from None
 
 
-def _proxy_for(server: URL) -> str | None:
-    """The proxy that kubectl would use: it also exempts loopback, and networks in NO_PROXY."""
-    import urllib.request
-
-    proxies, host = urllib.request.getproxies(), server.host or ""
-    if server.scheme not in proxies or host == "localhost" or urllib.request.proxy_bypass(server.authority):
-        return None
-    for network in ["127.0.0.0/8", "::1", *proxies.get("no", "").split(",")]:
-        with suppress(ValueError):
-            if ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False):
-                return None
-    proxy = proxies[server.scheme]
-    return proxy if "://" in proxy else f"http://{proxy}"
-
-
-def _tls(settings: Any) -> ssl.SSLContext:
-    context = tls_context(ca_file=settings.ssl_ca_cert)
-    if settings.cert_file:
-        context.load_cert_chain(settings.cert_file, settings.key_file)
-    if not settings.verify_ssl:  # The kubeconfig's own insecure-skip-tls-verify.
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    return context
+def _no_credentials(error: Exception, remedy: str) -> NoCredentials:
+    return NoCredentials("NoCluster", f"no credentials for a cluster: {error}", remedy)

@@ -6,9 +6,7 @@ name that is not there, so `from kubernetes_asyncio import client` still gives a
 
 import importlib
 import importlib.util
-import os
 import sys
-from pathlib import Path
 from typing import Any
 
 _PACKAGE = "kubernetes_asyncio"
@@ -38,10 +36,6 @@ def _defer(name: str) -> Any:
 def prepare() -> None:
     if _PACKAGE in sys.modules:
         return
-    try:
-        Path.home()
-    except RuntimeError:  # No HOME and no passwd entry, on which the library's import would crash.
-        os.environ["HOME"] = "/"
     _defer(_PACKAGE)
     client = _defer(f"{_PACKAGE}.client")
     _defer(f"{_PACKAGE}.client.models")

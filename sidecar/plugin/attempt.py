@@ -30,6 +30,7 @@ class Attempt:
     memory: Memory
     shared: Shared
     others: OtherChecks
+    is_inverted: bool
     delays: dict[str, Delay] = field(default_factory=dict)
     extra_time: float = 0
     reached_last_step: bool = False

@@ -160,6 +160,11 @@ class Context:
         return self._attempt.shared.topics[topic]
 
     @property
+    def is_inverted(self) -> bool:
+        """Whether the check has `invert`."""
+        return self._attempt.is_inverted
+
+    @property
     def has_opened(self) -> bool:
         """Whether the gate has ever opened in this pod."""
         return self._attempt.shared.has_opened

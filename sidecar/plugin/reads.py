@@ -20,12 +20,18 @@ class Reads:
         self.stale: NotReady | None = None  # Set if the probe was given objects that may be out of date, and why.
         self.is_unchanged: Callable[[], Awaitable[bool]] | None = None  # A cheaper test than listing again.
         self._owner = owner
+        self._login_seconds_before = cluster.access.login.seconds
         self._calls_in_progress = 0
         self._subscription: Subscription | None = None
 
     @property
     def is_waiting_for_api(self) -> bool:
         return self._calls_in_progress > 0
+
+    @property
+    def login_seconds(self) -> float:
+        """The time that logins have taken since the probe began. It does not count towards the deadline."""
+        return self.cluster.access.login.seconds - self._login_seconds_before
 
     @contextmanager
     def waiting_for_api(self, *, cached: bool = False) -> Iterator[None]:

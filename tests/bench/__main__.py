@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import costs, delays, large_inputs, on_kubelet, report, waiting
+from tests.bench import costs, delays, large_inputs, on_kubelet, report, waiting, whole_install
 from tests.lab.control_plane import ControlPlane
 from tests.lab.sidecar import ROOT
 
@@ -19,6 +19,7 @@ GROUPS = {
     "offline": costs.offline_rows,
     "waiting": waiting.rows,
     "large": large_inputs.rows,
+    "install": whole_install.rows,
     "costs": costs.cluster_rows,  # Last: it leaves 500 CRDs behind.
 }
 

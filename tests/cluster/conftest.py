@@ -1,10 +1,14 @@
+import subprocess
+
 import pytest
 
 from sidecar.kube.access import Access
 from tests.lab import objects
 from tests.lab.control_plane import ControlPlane
+from tests.lab.local import kill, spawn
 from tests.lab.pod import Pod
 from tests.lab.proxy import Proxy
+from tests.lab.sidecar import READYGATE, environment
 from tests.lab.webhook import Webhook
 
 
@@ -81,3 +85,18 @@ def proxy(plane, pod, stack):
     stack.callback(made.refuse)
     pod.env["KUBERNETES_SERVICE_PORT"] = str(made.port)
     return made
+
+
+@pytest.fixture
+def waiting(plane, stack):
+    """Starts `readygate wait`, which is stopped after the test."""
+
+    def begin(*arguments, **options):
+        options = {"stdout": subprocess.PIPE, "text": True} | options
+        process = stack.enter_context(
+            spawn([READYGATE, "wait", *arguments], env=environment(KUBECONFIG=plane.kubeconfig), **options)
+        )
+        stack.callback(kill, process)
+        return process
+
+    return begin

@@ -1,11 +1,13 @@
 import json
 
 import pytest
+import yaml
 
 from tests.lab import objects
 from tests.lab.api import unique
 from tests.lab.objects import instance, manifest, name_of
 from tests.lab.proxy import response
+from tests.lab.sidecar import CASES
 
 
 def conditions(**states):
@@ -41,6 +43,27 @@ async def test_a_custom_resource_whose_kind_comes_later_and_goes_again(api, chec
     await check.becomes("Ready")
     api.delete(definition)
     await check.becomes("KindNotServed")
+
+
+def case(path):
+    return objects.parse((CASES / path).read_text())[0]
+
+
+async def test_a_custom_resource_that_has_only_a_phase(api, checking, create):
+    create(case("phase-only/crd.yaml"))
+    api.apply(oven := case("phase-only/object.yaml"))
+    check = checking(*yaml.safe_load((CASES / "phase-only/checks.yaml").read_text())["checks"])
+    for phase, reason in {"Pending": "InProgress", "Hot": "Ready", "Failed": "Failed"}.items():
+        api.set_status(oven, phase=phase)
+        await check.becomes(reason)
+
+
+async def test_a_load_balancer_needs_an_address(api, checking, create):
+    service = create(case("load-balancer.yaml"))
+    check = checking({"resource": "service/front"})
+    await check.becomes("InProgress")
+    api.set_status(service, loadBalancer={"ingress": [{"hostname": "front.test"}]})
+    await check.becomes("Ready")
 
 
 async def test_conditions_and_match_are_judged_on_one_version(api, checking, create, name):

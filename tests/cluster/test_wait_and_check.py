@@ -1,33 +1,15 @@
-import base64
-import contextlib
 import json
 import os
 import pty
-import socket
 import subprocess
-import sys
-import threading
 
 import pytest
 import yaml
 
 from tests.lab import objects
-from tests.lab.local import eventually, free_port, kill, spawn
+from tests.lab.local import eventually
 from tests.lab.objects import configuration, hook, instance, name_of
-from tests.lab.sidecar import READYGATE, environment, run, write_checks
-
-
-@pytest.fixture
-def waiting(plane, stack):
-    def begin(*arguments, **options):
-        options = {"stdout": subprocess.PIPE, "text": True} | options
-        process = stack.enter_context(
-            spawn([READYGATE, "wait", *arguments], env=environment(KUBECONFIG=plane.kubeconfig), **options)
-        )
-        stack.callback(kill, process)
-        return process
-
-    return begin
+from tests.lab.sidecar import run, write_checks
 
 
 def read_until(process, words):
@@ -114,6 +96,8 @@ def test_check_prints_one_round_with_causes(api, plane, definition, name, tmp_pa
         (["wait", "a.b.c", "--timeout", "soon"], "--timeout: 'soon' is not a duration"),
         (["wait", "-f", "/dev/null"], "no Kubernetes object"),
         (["wait", "--apply", "/no/such"], "cannot be read"),
+        (["wait", "deployment", "web"], "like deployment/web"),
+        (["wait", "deployment/"], "like deployment/web"),
     ],
 )
 def test_bad_usage_exits_2(arguments, words):
@@ -122,62 +106,98 @@ def test_bad_usage_exits_2(arguments, words):
     assert words in result.stderr
 
 
-@pytest.fixture
-def passes(create, tmp_path):
-    name = name_of(create(objects.crd()))
-    return lambda *arguments, **variables: run("wait", name, "--timeout=20", *arguments, **variables).returncode == 0
+def job(**spec):
+    pod = {"restartPolicy": "Never", "containers": [{"name": "main", "image": "example"}]}
+    return objects.manifest("batch/v1", "Job", spec={"template": {"spec": pod}} | spec)
 
 
-def test_an_exec_plugin(plane, passes, tmp_path):
-    version = "client.authentication.k8s.io/v1"
-    credential = json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": {"token": plane.token}})
-    plugin = {"apiVersion": version, "command": sys.executable, "args": ["-c", f"print({credential!r})"]}
-    assert passes(KUBECONFIG=plane.write_kubeconfig(tmp_path / "k", user={"exec": plugin}))
+def finish(api, item, outcome):
+    now = "2025-01-01T00:00:00Z"
+    before, times = ("FailureTarget", {}) if outcome == "Failed" else ("SuccessCriteriaMet", {"completionTime": now})
+    conditions = [{"type": name, "status": "True", "message": "it is over"} for name in (before, outcome)]
+    api.set_status(item, startTime=now, conditions=conditions, **times)
 
 
-def test_a_client_certificate_leaves_no_key_behind(plane, passes, tmp_path):
-    client = plane.ca.issue("admin", subject="CN=admin,O=system:masters")
-    user = {"client-certificate-data": client.bundle, "client-key-data": base64.b64encode(client.key_pem).decode()}
-    (tmp_path / "tmp").mkdir()
-    assert passes(KUBECONFIG=plane.write_kubeconfig(tmp_path / "k", user=user), TMPDIR=tmp_path / "tmp")
-    assert not list((tmp_path / "tmp").iterdir())
+def test_objects_stand_beside_crds_and_among_the_options(api, waiting, pod, definition, name):
+    settings = objects.manifest("v1", "ConfigMap", namespace=pod.namespace)
+    migration = job()
+    migration["metadata"]["namespace"] = pod.namespace
+    process = waiting(f"cm/{name_of(settings)}", "-n", pod.namespace, f"job.batch/{name_of(migration)}", name)
+    for item in (settings, migration, definition):
+        api.apply(item)
+    read_until(process, "InProgress")
+    finish(api, migration, "Complete")
+    assert process.wait(30) == 0
+    assert "3 of 3 checks" in process.stdout.read()
 
 
-def test_of_several_kubeconfigs_the_first_names_the_context(plane, passes, tmp_path):
-    other = plane.write_kubeconfig(tmp_path / "k", server=f"https://127.0.0.1:{free_port()}")
-    (tmp_path / "k").write_text((tmp_path / "k").read_text().replace('"test"', '"other"'))
-    assert passes(KUBECONFIG=f"{plane.kubeconfig}:{other}")
-    assert passes("--context", "test", KUBECONFIG=f"{other}:{plane.kubeconfig}")
+@pytest.mark.parametrize("how", ["by name", "by a condition", "by a selector"])
+def test_a_job_that_has_failed_ends_the_wait(api, waiting, create, name, tmp_path, how):
+    jobs = [job(), job()]
+    for number, item in enumerate(jobs):
+        item["metadata"] |= {"name": f"j{number}-{name_of(item)}", "labels": {"batch": name}}
+        create(item)
+    fields = {
+        "by name": {"ref": f"job/{name_of(jobs[1])}"},
+        "by a condition": {"ref": f"job/{name_of(jobs[1])}", "conditions": ["Complete"]},
+        "by a selector": {"ref": "jobs", "selector": f"batch={name}"},
+    }[how]
+    process = waiting(name, "--config", write_checks(tmp_path / "c", [{"resource": fields}]), stderr=subprocess.PIPE)
+    read_until(process, "[pending] resource/")
+    finish(api, jobs[1], "Failed")
+    assert process.wait(30) == 1
+    assert "it is over" in process.stderr.read()
 
 
-@pytest.fixture
-def tunnel(plane, stack):
-    """An HTTP proxy that takes every CONNECT to the API server."""
-    listener = stack.enter_context(socket.create_server(("127.0.0.1", free_port())))
-
-    def pump(source, sink):
-        with contextlib.suppress(OSError), source:
-            while data := source.recv(65536):
-                sink.sendall(data)
-
-    def serve():
-        with contextlib.suppress(OSError):
-            while True:
-                client = listener.accept()[0]
-                client.recv(4096)
-                client.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
-                upstream = socket.create_connection(("127.0.0.1", plane.port))
-                for pair in ((client, upstream), (upstream, client)):
-                    threading.Thread(target=pump, args=pair, daemon=True).start()
-
-    threading.Thread(target=serve, daemon=True).start()
-    return f"http://127.0.0.1:{listener.getsockname()[1]}"
+@pytest.mark.parametrize(
+    ("spec", "invert", "expected"),
+    [({"ttlSecondsAfterFinished": 0}, False, 0), ({}, False, 124), ({"ttlSecondsAfterFinished": 0}, True, 0)],
+    ids=["TTL", "no TTL", "inverted"],
+)
+def test_a_job_that_its_ttl_has_removed_stays_complete(api, waiting, tmp_path, spec, invert, expected):
+    api.apply(migration := job(**spec))
+    later = objects.manifest("v1", "ConfigMap")
+    checks = [{"resource": f"job/{name_of(migration)}", "invert": invert}, {"resource": f"cm/{name_of(later)}"}]
+    process = waiting("--config", write_checks(tmp_path / "c", checks), f"--timeout={5 if expected else 60}")
+    read_until(process, "resource/job/")
+    finish(api, migration, "Complete")
+    read_until(process, "resource/job/")
+    api.call("DELETE", f"{api.path(migration)}?propagationPolicy=Background")
+    api.apply(later)
+    assert process.wait(60) == expected
 
 
-def test_proxies(plane, passes, tunnel, tmp_path):
-    nowhere = {"server": f"https://127.0.0.1:{free_port()}"}
-    assert passes(KUBECONFIG=plane.write_kubeconfig(tmp_path / "a", **nowhere, **{"proxy-url": tunnel}))
-    assert passes(
-        KUBECONFIG=plane.write_kubeconfig(tmp_path / "b", server="https://kubernetes.test"), HTTPS_PROXY=tunnel
-    )
-    assert passes(KUBECONFIG=plane.kubeconfig, HTTPS_PROXY=f"http://127.0.0.1:{free_port()}")
+def test_a_folder_is_ready_when_its_custom_resources_would_be_accepted(
+    api, waiting, create, definition, webhook, tmp_path
+):
+    api.apply(definition)
+    create(configuration(hook(webhook.by_url(), definition)))
+    eventually(lambda: api.dry_run(instance(definition)).status == 500)
+    for_tools = objects.manifest("kustomize.config.k8s.io/v1beta1", "Kustomization")
+    local = objects.manifest("tools.test/v1", "Settings")
+    local["metadata"]["annotations"] = {"config.kubernetes.io/local-config": "true"}
+    built_in = objects.manifest("networking.k8s.io/v1", "Ingress", spec={"unknown": 1})
+    (tmp_path / "install.yaml").write_text(yaml.safe_dump_all([definition, for_tools, local, built_in]))
+    (tmp_path / "widgets.yaml").write_text(yaml.safe_dump_all([instance(definition, name=name) for name in "ab"]))
+    process, names = waiting("-f", tmp_path), set()
+    read_until(process, "ConnectionRefused")
+    webhook.allows = lambda request: names.add(request["name"]) or True
+    webhook.start()
+    assert process.wait(30) == 0
+    assert names == {"a", "b"}
+
+
+@pytest.mark.parametrize(("spec", "reason"), [({"size": "big"}, "Invalid"), ({"size": 11}, "Denied")])
+def test_fail_fast(api, plane, waiting, create, definition, webhook, tmp_path, spec, reason):
+    api.apply(definition)
+    create(configuration(hook(webhook.by_url(), definition)))
+    eventually(lambda: api.dry_run(instance(definition)).status == 500)
+    webhook.allows = lambda request: False
+    samples = [instance(objects.crd()), instance(definition, name="mine", spec=spec)]
+    (path := tmp_path / "widgets.yaml").write_text(yaml.safe_dump_all(samples))
+    process = waiting("--apply", path, "--fail-fast", stderr=subprocess.PIPE)
+    read_until(process, "[pending]")
+    webhook.start()
+    assert process.wait(30) == 1
+    assert f"{reason}  Widget mine: " in process.stderr.read()
+    assert run("wait", "--apply", path, "--timeout=1", KUBECONFIG=plane.kubeconfig).returncode == 124

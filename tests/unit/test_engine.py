@@ -13,6 +13,8 @@ from sidecar.base.tasks import Tasks
 from sidecar.checks.any import AnyCheck
 from sidecar.engine.engine import Engine
 from sidecar.engine.gate import FRESH_FOR, Gate, GateState
+from sidecar.kube.access import Access
+from sidecar.kube.cluster import Cluster
 from sidecar.plugin.reads import Reads
 from sidecar.plugin.shared import Shared
 from tests.lab.clock import ManualClock
@@ -43,7 +45,9 @@ class Bench:
     def __init__(self, shared=None, **options):
         self.shared = shared or Shared()
         self.clock, self.tasks, self.verdicts = ManualClock(), Tasks(), []
-        self.engine = Engine(self.clock, self.tasks, partial(Reads, None), self.shared, **options)
+        self.engine = Engine(
+            self.clock, self.tasks, partial(Reads, Cluster(Access(), self.clock, self.tasks)), self.shared, **options
+        )
         self.engine.observers.append(self)
         self._names = map(str, itertools.count())
 

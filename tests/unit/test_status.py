@@ -1,7 +1,7 @@
 import pytest
 
 from sidecar import Resource
-from sidecar.checks.resource import status
+from sidecar.checks.resource import ResourceCheck, status
 
 
 def conditions(**states):
@@ -10,9 +10,14 @@ def conditions(**states):
 
 def reason(name, found, spec=None, **metadata):
     plural, _, group = name.partition(".")
-    item = {"metadata": {"generation": 2} | metadata, "spec": {"replicas": 2} | (spec or {}), "status": found}
-    problems = [*status.outdated(item), *status.by_kind(Resource(group, "v1", plural, has_status=True), item)]
-    return problems[0][0] if problems else "Ready"
+    item = {
+        "metadata": {"name": "x", "generation": 2} | metadata,
+        "spec": {"replicas": 2} | (spec or {}),
+        "status": found,
+    }
+    resource = Resource(group, "v1", plural, has_status=True)
+    problem = ResourceCheck("kind/x")._judge(resource, item).problem
+    return problem[0] if problem else "Ready"
 
 
 COUNTS = {"observedGeneration": 2, "replicas": 2, "updatedReplicas": 2, "readyReplicas": 2, "availableReplicas": 2}
@@ -45,6 +50,15 @@ STUCK = [{"type": "Progressing", "status": "False", "reason": "ProgressDeadlineE
         ("persistentvolumeclaims", {"phase": "Pending"}, "InProgress"),
         ("persistentvolumeclaims", {"phase": "Bound"}, "Ready"),
         ("apiservices.apiregistration.k8s.io", {"conditions": conditions(Available="False")}, "ConditionNotMet"),
+        ("replicationcontrollers", COUNTS | {"availableReplicas": 1}, "InProgress"),
+        ("replicasets.apps", COUNTS, "Ready"),
+        ("services", {}, "Ready"),
+        ("persistentvolumes", {"phase": "Failed"}, "Failed"),
+        ("widgets.example.com", {"state": "creating"}, "InProgress"),
+        ("widgets.example.com", {"state": {"name": "Pending"}}, "Ready"),
+        ("widgets.example.com", {"ready": False}, "InProgress"),
+        ("widgets.example.com", {"conditions": conditions(Available="False")}, "ConditionNotMet"),
+        ("widgets.example.com", {"phase": "Pending", "conditions": conditions(Ready="True")}, "Ready"),
         ("ingresses.networking.k8s.io", {}, "Ready"),
         ("gateways.gateway.networking.k8s.io", {}, "NoStatus"),
         ("widgets.example.com", {"conditions": None}, "Ready"),

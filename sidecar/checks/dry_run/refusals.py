@@ -4,7 +4,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from sidecar import Broken, NotReady, Response
+from sidecar import Broken, NotReady, Rejected, Response
 
 
 class Meaning(Enum):
@@ -40,6 +40,10 @@ class Refusal(NamedTuple):
         return self.meaning is Meaning.NOT_SERVED or bool(re.search(_NOT_DECODED, self.message))
 
     @property
+    def is_about_repeated_entries(self) -> bool:
+        return self.is_before_admission and "duplicate entries for key" in self.message
+
+    @property
     def is_conversion(self) -> bool:
         return bool(re.search(_CONVERSION, self.message))
 
@@ -50,7 +54,9 @@ class Refusal(NamedTuple):
         return (found[2], found[1]) if found else ("", "")
 
     def error(self) -> NotReady:
-        is_definite = self.meaning in (Meaning.DENIED, Meaning.INVALID, Meaning.REFUSED, Meaning.NOT_SERVED)
+        if self.meaning in (Meaning.DENIED, Meaning.INVALID):
+            return Rejected(self.reason, self.message, self.remedy)
+        is_definite = self.meaning in (Meaning.REFUSED, Meaning.NOT_SERVED)
         return (NotReady if is_definite else Broken)(self.reason, self.message, self.remedy)
 
 

@@ -1,9 +1,10 @@
 """Sends one dry run, and relates its answer to the webhooks of this install."""
 
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from sidecar import Context, Permission, Request, Resource, Response, Route
+from sidecar import Context, Forbidden, Permission, Request, Resource, Response, Route
 from sidecar.checks.dry_run.refusals import Meaning, Refusal, refusal_in
 from sidecar.checks.objects import WithMetadata
 from sidecar.checks.webhooks.known import KnownWebhooks
@@ -49,8 +50,17 @@ class DryRun:
         )
         self._context.allow_time(QUEUE_TIME)
         refusal = await self._context.request(request, _outcome)
+        if refusal and refusal.is_about_repeated_entries:
+            with suppress(Forbidden):  # RBAC cannot allow a POST by name.
+                refusal = await self._context.request(self._as_create(request), _outcome)
         self._record_tested_routes(refusal)
         return refusal
+
+    def _as_create(self, request: Request) -> Request:
+        """Server-side apply refuses a list that has a key twice, such as a variable. `kubectl apply` allows it."""
+        query = {key: value for key, value in (request.query or {}).items() if key != "force"}
+        path = self._resource.path(self._body["metadata"].get("namespace", ""))
+        return request._replace(path=path, query=query, headers=None, method="POST")
 
     def unreachable_own_services(self, refusal: Refusal) -> set[str]:
         """The Services of this pod that may be the cause of this refusal."""
@@ -107,5 +117,7 @@ async def _now() -> float:
 def _outcome(response: Response) -> Refusal | None:
     if response.status < 300:
         response.decode(WithMetadata)  # A 200 from something that is not an API server proves nothing.
+        return None
+    if response.status == 409 and response.message.endswith("already exists"):  # That is found out last.
         return None
     return refusal_in(response)

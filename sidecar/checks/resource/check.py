@@ -2,10 +2,21 @@
 
 import re
 from collections.abc import Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
-from sidecar import Broken, Check, Context, Forbidden, Install, NotReady, Permission, Resource, Unknown, is_dns_name
+from sidecar import (
+    Broken,
+    Check,
+    Context,
+    Failed,
+    Forbidden,
+    Install,
+    NotReady,
+    Permission,
+    Resource,
+    Unknown,
+    is_dns_name,
+)
 from sidecar.checks.objects import WATCH
 from sidecar.checks.resource import status
 from sidecar.checks.selectors import check_selector
@@ -22,7 +33,17 @@ class _Verdict(NamedTuple):
 
     name: str
     problem: status.Problem | None
-    is_error: bool = False
+    error_type: type[NotReady] = NotReady
+
+
+class _Memory:
+    """The verdict on a Job that has finished, for the time after its `ttlSecondsAfterFinished` has removed it."""
+
+    expired_job: _Verdict | None = None
+
+
+async def _new_memory() -> _Memory:
+    return _Memory()
 
 
 class ResourceCheck(Check, frozen=True):
@@ -76,19 +97,37 @@ class ResourceCheck(Check, frozen=True):
         if not found:
             cause = f"{self.ref} does not exist" if name else f"no {resource.plural} match {self.selector}"
             raise NotReady("NotFound", cause, "if it should, check the name and `namespace`", poll=False)
-        if verdict := next((verdict for verdict in found if verdict.problem), None):
-            assert verdict.problem
+        verdict = max(found, key=lambda verdict: (verdict.error_type is Failed, bool(verdict.problem)))
+        if verdict.problem:
             reason, cause = verdict.problem
-            raise (Broken if verdict.is_error else NotReady)(reason, f"{kind}/{verdict.name}: {cause}", poll=False)
+            raise verdict.error_type(reason, f"{kind}/{verdict.name}: {cause}", poll=False)
 
     async def _read(self, context: Context, resource: Resource, name: str) -> list[_Verdict]:
-        judge = partial(self._judge, resource)
+        memory = await context.remember("verdicts", None, _new_memory)
+
+        def judge(item: dict[str, Any]) -> _Verdict:
+            verdict = self._judge(resource, item)
+            memory.expired_job = verdict if status.is_job_about_to_expire(resource, item) else None
+            return verdict
+
+        found: list[_Verdict] = []
         if not name:
-            return await context.select(resource, self.selector, namespace=self.namespace, keep=judge)
-        found = await context.get(resource, name, namespace=self.namespace, keep=judge)
-        return [found] if found else []
+            found = await context.select(resource, self.selector, namespace=self.namespace, keep=judge)
+        elif named := await context.get(resource, name, namespace=self.namespace, keep=judge):
+            found = [named]
+        # An inverted check may be waiting for the Job to go away.
+        return [memory.expired_job] if not found and memory.expired_job and not context.is_inverted else found
 
     def _judge(self, resource: Resource, item: dict[str, Any]) -> _Verdict:
+        name = item["metadata"]["name"]
+        if problem := next(status.outdated(resource, item), None):
+            return _Verdict(name, problem)
+        verdict = self._judge_status(resource, item)
+        if verdict.problem and (failure := status.final_failure(resource, item)):
+            return _Verdict(name, ("Failed", failure[:MAX_CAUSE]), Failed)
+        return verdict
+
+    def _judge_status(self, resource: Resource, item: dict[str, Any]) -> _Verdict:
         name, secret = item["metadata"]["name"], (resource.group, resource.plural) == ("", "secrets")
         if problem := next(self._problems(resource, item, secret=secret), None):
             return _Verdict(name, (problem[0], problem[1][:MAX_CAUSE]))
@@ -99,11 +138,10 @@ class ResourceCheck(Check, frozen=True):
                 return _Verdict(name, ("CelFalse", "`cel` is false"))
             if outcome is not True:
                 cause = "`cel` failed" if secret else f"`cel` failed: {outcome}"
-                return _Verdict(name, ("CelError", cause[:MAX_CAUSE]), is_error=True)
+                return _Verdict(name, ("CelError", cause[:MAX_CAUSE]), Broken)
         return _Verdict(name, None)
 
     def _problems(self, resource: Resource, item: dict[str, Any], *, secret: bool) -> Iterator[status.Problem]:
-        yield from status.outdated(item)
         if not (self.conditions or self.match or self.cel):
             yield from status.by_kind(resource, item)
         for condition in self.conditions:

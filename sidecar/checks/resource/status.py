@@ -1,13 +1,24 @@
-"""Judges an object's status, by the rules of kstatus. Each function yields what is wrong. No I/O."""
+"""Judges a status as `kubectl rollout status` does where it knows the kind, and otherwise as kstatus does.
+
+Each function yields what is wrong. There is no I/O.
+"""
 
 import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from sidecar import Resource, parse_scalar
+from sidecar.checks.objects import is_custom_group
 
 Problem = tuple[str, str]  # A reason and a cause.
 Item = dict[str, Any]
+
+# What `status.phase` or `status.state` says, in lower case, when an object plainly does not work.
+_FAILED_PHASES = {"failed", "failure", "error"}
+_UNFINISHED_PHASES = {
+    *("pending", "waiting", "creating", "initializing", "installing", "provisioning", "starting", "notready"),
+    *("terminating", "deleting"),
+}
 
 _STEP = r"((?:[^.\[\]\\]|\\.)+)|\[([0-9]+)\]"
 
@@ -37,8 +48,8 @@ def equals(value: Any, written: str) -> bool:
     return value is not None and value == wanted and isinstance(value, bool) == isinstance(wanted, bool)
 
 
-def outdated(item: Item) -> Iterator[Problem]:
-    if item["metadata"].get("deletionTimestamp"):
+def outdated(resource: Resource, item: Item) -> Iterator[Problem]:
+    if item["metadata"].get("deletionTimestamp") and not is_job_about_to_expire(resource, item):
         yield "Terminating", "it is being deleted"
     yield from _older(item, value_at(item, "status.observedGeneration"), "its status")
 
@@ -56,10 +67,9 @@ def _condition(item: Item, name: str) -> Item:
     return next((c for c in conditions if str(c.get("type")).lower() == name.lower()), {})
 
 
-def condition_is(item: Item, name: str, wanted: str = "True", *, optional: bool = False) -> Iterator[Problem]:
+def condition_is(item: Item, name: str, wanted: str = "True") -> Iterator[Problem]:
     if not (condition := _condition(item, name)):
-        if not optional:
-            yield "ConditionNotMet", f"it has no {name} condition"
+        yield "ConditionNotMet", f"it has no {name} condition"
     elif str(condition.get("status")).lower() != wanted.lower():
         detail = condition.get("message") or condition.get("reason") or ""
         yield "ConditionNotMet", f"{name} is {condition.get('status')}: {detail}".removesuffix(": ")
@@ -73,60 +83,110 @@ def by_kind(resource: Resource, item: Item) -> Iterator[Problem]:
     return _generic(resource, item)
 
 
+def final_failure(resource: Resource, item: Item) -> str:
+    """Why the object will not become ready unless somebody changes it, or an empty string."""
+    if resource.full_name == "jobs.batch" and (failed := _condition(item, "Failed")).get("status") == "True":
+        return f"the Job failed: {failed.get('message') or failed.get('reason')}"
+    if resource.full_name == "deployments.apps":
+        return "the rollout has passed its progress deadline" if _is_past_deadline(item) else ""
+    return ""
+
+
+def is_job_about_to_expire(resource: Resource, item: Item) -> bool:
+    """Whether this is a finished Job that its `ttlSecondsAfterFinished` will remove."""
+    return (
+        resource.full_name == "jobs.batch"
+        and "ttlSecondsAfterFinished" in item["spec"]
+        and any(_condition(item, name).get("status") == "True" for name in ("Complete", "Failed"))
+    )
+
+
 def _generic(resource: Resource, item: Item) -> Iterator[Problem]:
-    built_in = "." not in resource.group or resource.group in _BUILT_IN_GROUPS
-    if resource.has_status and not built_in and not item.get("status"):
+    if resource.has_status and is_custom_group(resource.group) and not item.get("status"):
         yield "NoStatus", "its controller has not written a status yet"
     for name in ("Stalled", "Reconciling"):
         if _condition(item, name).get("status") == "True":
             yield from condition_is(item, name, "False")
-    yield from condition_is(item, "Ready", optional=True)
+    yield from condition_is(item, "Ready") if _condition(item, "Ready") else _signs_of_not_working(item)
 
 
-def _counts(item: Item, wanted: int, *fields: str) -> Iterator[Problem]:
-    if value_at(item, "status.observedGeneration") is None:
+def _signs_of_not_working(item: Item) -> Iterator[Problem]:
+    """For an object with no Ready condition, which kstatus always calls current."""
+    for path in ("status.phase", "status.state"):
+        value = value_at(item, path)
+        if str(value).lower() in _FAILED_PHASES:
+            yield "Failed", f"{path} is {value}"
+        if str(value).lower() in _UNFINISHED_PHASES:
+            yield "InProgress", f"{path} is {value}"
+    if value_at(item, "status.ready") is False:
+        yield "InProgress", "status.ready is false"
+    if _condition(item, "Available").get("status") == "False":
+        yield from condition_is(item, "Available")
+
+
+def _count(item: Item, field: str) -> int:
+    return int(value_at(item, f"status.{field}") or 0)
+
+
+def _at_least(item: Item, wanted: int, *fields: str) -> Iterator[Problem]:
+    if not value_at(item, "status.observedGeneration"):
         yield "NoStatus", "its controller has not seen it yet"
     for field in fields:
-        if (count := value_at(item, f"status.{field}") or 0) != wanted:
-            yield "InProgress", f"{field} is {count} of {wanted}"
+        if _count(item, field) < wanted:
+            yield "InProgress", f"{field} is {_count(item, field)} of {wanted}"
+
+
+def _is_updated_by_hand(item: Item) -> bool:
+    """Such a workload keeps its old pods until somebody deletes them, so there is no rollout to wait for."""
+    return bool(value_at(item, "spec.updateStrategy.type") == "OnDelete")
+
+
+def _is_past_deadline(item: Item) -> bool:
+    reason = _condition(item, "Progressing").get("reason")
+    return reason == "ProgressDeadlineExceeded" and _count(item, "observedGeneration") > 0
 
 
 def _deployment(item: Item) -> Iterator[Problem]:
-    progress = _condition(item, "Progressing")
-    if progress.get("reason") == "ProgressDeadlineExceeded":
-        yield "Failed", "its progress deadline has passed"
-    yield from _counts(item, item["spec"]["replicas"], "updatedReplicas", "replicas", "availableReplicas")
-    if progress and progress.get("reason") != "NewReplicaSetAvailable":
-        yield "InProgress", f"its rollout is not complete: {progress.get('reason')}"
-    yield from condition_is(item, "Available")
+    if _is_past_deadline(item):
+        yield "InProgress", "its rollout makes no progress"
+    updated = _count(item, "updatedReplicas")
+    yield from _at_least(item, item["spec"]["replicas"], "updatedReplicas")
+    if (old := _count(item, "replicas") - updated) > 0:
+        yield "InProgress", f"{old} of its pods are still of an older version"
+    yield from _at_least(item, updated, "availableReplicas")
 
 
 def _stateful_set(item: Item) -> Iterator[Problem]:
-    replicas, status = item["spec"]["replicas"], item.get("status", {})
-    yield from _counts(item, replicas, "replicas", "readyReplicas", "availableReplicas")
-    if value_at(item, "spec.updateStrategy.type") == "OnDelete":
+    replicas = item["spec"]["replicas"]
+    yield from _at_least(item, replicas, "readyReplicas")
+    if _is_updated_by_hand(item):
         return
-    if partition := value_at(item, "spec.updateStrategy.rollingUpdate.partition"):
-        if status.get("updatedReplicas", 0) < replicas - partition:
-            yield "InProgress", "its partition is still being updated"
-    elif status.get("currentRevision") != status.get("updateRevision"):
+    if (partition := value_at(item, "spec.updateStrategy.rollingUpdate.partition")) is not None:
+        yield from _at_least(item, replicas - partition, "updatedReplicas")
+    elif value_at(item, "status.currentRevision") != value_at(item, "status.updateRevision"):
         yield "InProgress", "its rollout is not complete"
 
 
 def _daemon_set(item: Item) -> Iterator[Problem]:
-    wanted = value_at(item, "status.desiredNumberScheduled") or 0
-    return _counts(item, wanted, "currentNumberScheduled", "updatedNumberScheduled", "numberAvailable")
+    updated = [] if _is_updated_by_hand(item) else ["updatedNumberScheduled"]
+    return _at_least(item, _count(item, "desiredNumberScheduled"), *updated, "numberAvailable")
 
 
 def _replica_set(item: Item) -> Iterator[Problem]:
-    return _counts(item, item["spec"]["replicas"], "replicas", "availableReplicas")
+    replicas = item["spec"]["replicas"]
+    yield from _at_least(item, replicas, "availableReplicas")
+    if _count(item, "replicas") > replicas:
+        yield "InProgress", "it is still scaling down"
 
 
 def _job(item: Item) -> Iterator[Problem]:
-    if (failed := _condition(item, "Failed")).get("status") == "True":
-        yield "Failed", f"it failed: {failed.get('message')}"
     if _condition(item, "Complete").get("status") != "True":
         yield "InProgress", "it is not complete"
+
+
+def _service(item: Item) -> Iterator[Problem]:
+    if value_at(item, "spec.type") == "LoadBalancer" and not value_at(item, "status.loadBalancer.ingress"):
+        yield "InProgress", "its load balancer has no address yet"
 
 
 def _pod(item: Item) -> Iterator[Problem]:
@@ -147,20 +207,11 @@ _KINDS: dict[str, Callable[[Item], Iterator[Problem]]] = {
     "statefulsets.apps": _stateful_set,
     "daemonsets.apps": _daemon_set,
     "replicasets.apps": _replica_set,
+    "replicationcontrollers": _replica_set,
     "jobs.batch": _job,
+    "services": _service,
     "pods": _pod,
     "persistentvolumeclaims": _claim,
     "apiservices.apiregistration.k8s.io": lambda item: condition_is(item, "Available"),
     "customresourcedefinitions.apiextensions.k8s.io": lambda item: condition_is(item, "Established"),
-}
-_BUILT_IN_GROUPS = {
-    f"{name}.k8s.io"
-    for name in (
-        "admissionregistration",
-        "certificates",
-        "flowcontrol.apiserver",
-        "networking",
-        "resource",
-        "storage",
-    )
 }
