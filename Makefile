@@ -3,7 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: demo test lint e2e bench soak generate lock
+# For `make release`. The builder can also be podman or buildah.
+BUILDER ?= docker
+HELM ?= helm
+IMAGE ?= readygate
+DIST ?= dist
+VERSION = $(shell $(BIN)/python -c 'from sidecar.base.version import __version__; print(__version__)')
+
+.PHONY: demo test lint e2e bench soak release generate lock
 
 demo: $(VENV)/demo.installed
 	@$(BIN)/python -m tests.demo
@@ -22,13 +29,20 @@ e2e: $(VENV)/test.installed
 	tests/lab/with-cluster $(BIN)/python -m pytest tests/e2e $(ARGS)
 
 bench: $(VENV)/test.installed
-	WITH_0_1_0=1 tests/lab/with-cluster $(BIN)/python -m tests.bench $(ARGS)
+	tests/lab/with-cluster $(BIN)/python -m tests.bench $(ARGS)
 
 soak: $(VENV)/test.installed
 	$(BIN)/python -m tests.soak $(ARGS)
 
+release: $(VENV)/demo.installed
+	$(BIN)/python -m scripts.generate --check
+	$(BIN)/python -m hatchling build --target wheel --directory $(DIST)
+	$(HELM) package manifests/helm/readygate --destination $(DIST)
+	$(BUILDER) build $(BUILD_ARGS) --tag $(IMAGE):$(VERSION) .
+	$(BUILDER) build $(BUILD_ARGS) --tag $(IMAGE):$(VERSION)-full --target full .
+
 generate: $(VENV)/test.installed
-	$(BIN)/python scripts/generate_chart.py
+	$(BIN)/python -m scripts.generate
 
 # Needs uv. The other files take their versions from the first, so that what is tested is what ships.
 lock:

@@ -42,7 +42,7 @@ def start_operator(plane, folder):
     configuration["webhooks"][0]["clientConfig"] = {"url": f"https://127.0.0.1:{port}/validate"}
     plane.api.apply(configuration)
     env = os.environ | plane.write_account(f"{folder}/account", plane.token, "default")
-    env |= {"WIDGET_ACCOUNT": f"{folder}/account", "WIDGET_PORT": str(port), "PATH": tools.path_with_openssl()}
+    env |= {"WIDGET_ACCOUNT": f"{folder}/account", "WIDGET_PORT": str(port)}
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     return spawn(
         [sys.executable, ROOT / "manifests/operator/widget_operator.py"], env=env | {"WIDGET_DELAY": "3"}, **quiet

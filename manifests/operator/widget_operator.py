@@ -1,16 +1,16 @@
 """A demonstration operator that starts as slowly as real ones do, and knows nothing of readygate.
 
 It installs its own CRD, makes a certificate, puts that into the caBundles, and only then serves its
-conversion and validating webhooks. It needs Python and the openssl command.
+conversion and validating webhooks. It needs Python and the cryptography package, which readygate's image has.
 """
 
 import base64
+import ipaddress
 import json
 import os
 import re
 import signal
 import ssl
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,9 +18,15 @@ import urllib.error
 import urllib.request
 import uuid
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Any
+
+from cryptography import x509
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
 Json = dict[str, Any]
 
@@ -88,16 +94,23 @@ def install_crd() -> None:
 
 
 def make_certificate() -> tuple[ssl.SSLContext, bytes]:
-    names = f"subjectAltName=DNS:widget-operator.{NAMESPACE}.svc,IP:127.0.0.1"
-    with tempfile.TemporaryDirectory() as folder:
-        command = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 365 -keyout key -out crt"
-        subject = f"/CN={uuid.uuid4()}"
-        subprocess.run(
-            [*command.split(), "-subj", subject, "-addext", names], cwd=folder, check=True, capture_output=True
-        )
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(f"{folder}/crt", f"{folder}/key")
-        return context, Path(folder, "crt").read_bytes()
+    key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
+    subject = x509.Name.from_rfc4514_string(f"CN={uuid.uuid4()}")
+    names = [x509.DNSName(f"widget-operator.{NAMESPACE}.svc"), x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]
+    certificate = (
+        x509.CertificateBuilder(subject, subject, key.public_key(), x509.random_serial_number())
+        .not_valid_before(now - timedelta(hours=1))
+        .not_valid_after(now + timedelta(days=365))
+        .add_extension(x509.SubjectAlternativeName(names), critical=False)
+        .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
+        .sign(key, SHA256())
+        .public_bytes(Encoding.PEM)
+    )
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(certificate + key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+        context.load_cert_chain(file.name)
+    return context, certificate
 
 
 def add_to_bundle(path: str, client_config: str, certificate: bytes) -> None:

@@ -8,7 +8,11 @@ from subprocess import DEVNULL, STDOUT
 
 from sidecar import Broken, Check, Context, NotReady
 
-KEPT_OUTPUT = 500  # Bytes from its end, for the log.
+KEPT_OUTPUT = 500  # Bytes from the end of the output, for the log.
+ADD_THE_PROGRAM = (
+    "the program must be in the sidecar's image; the default image has only Python, "
+    "so build the image with --target full to get a shell and coreutils"
+)
 
 
 class ExecCheck(Check, frozen=True):
@@ -33,8 +37,8 @@ class ExecCheck(Check, frozen=True):
             process.kill_group()
             await asyncio.wait([process.drained], timeout=0.1)
         except OSError as error:
-            remedy = "the program must be in the sidecar's image, not the operator's"
-            raise Broken("CommandNotRun", f"{self.command[0]}: {error.strerror}", remedy) from None
+            cause = f"{self.command[0]} cannot be started: {error.strerror}"
+            raise Broken("CommandNotRun", cause, ADD_THE_PROGRAM) from None
         finally:
             process.end()
         output = process.output.decode(errors="replace").strip()

@@ -6,12 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests.bench import costs, delays, large_inputs, on_kubelet, report, waiting, whole_install
+from tests.bench import costs, delays, image, large_inputs, on_kubelet, report, waiting, whole_install
 from tests.lab.control_plane import ControlPlane
 from tests.lab.sidecar import ROOT
 
 GROUPS = {
     "kubelet": lambda plane, folder: on_kubelet.rows(),
+    "image": image.rows,
     "crd": delays.crd_rows,
     "listening": delays.listening_rows,
     "kinds": delays.other_kind_rows,

@@ -1,8 +1,5 @@
 """From applying an install to the first custom resource that is accepted."""
 
-import os
-import subprocess
-import sys
 import time
 
 from tests.bench.inputs import at_a_random_moment, in_turn, since
@@ -15,16 +12,6 @@ ROUNDS = 11
 def rows(node):
     with Demo(node) as demo, node.churning():
         plain = as_text(demo.objects(delay=2))
-        inject = [
-            sys.executable,
-            "-m",
-            "sidecar",
-            "inject",
-            f"--image={os.environ['E2E_0_1_0_IMAGE']}",
-            f"--crd={demo.crd}",
-        ]
-        options = {"cwd": os.environ["E2E_0_1_0_SOURCE"], "check": True, "capture_output": True, "text": True}
-        old = subprocess.run(inject, input=plain, **options).stdout
 
         def trial(text, wait):
             """After the wait, the apply is repeated until it is accepted."""
@@ -43,11 +30,10 @@ def rows(node):
             node.until_available(demo.namespace, demo.name)
 
         gated = demo.inject(plain)
-        ours, floor, before = in_turn(
+        ours, floor = in_turn(
             ROUNDS,
             lambda: trial(gated, until_available),
             lambda: trial(plain, lambda: None),
-            lambda: trial(old, until_available),
         )
         slept = [trial(plain, lambda: (until_available(), time.sleep(20)))]
     row = more_by(
@@ -56,4 +42,4 @@ def rows(node):
         Samples("no gate, retrying every 10 ms", floor),
         1000,
     )
-    yield row._replace(peers=[*row.peers, Samples("0.1.0", before), Samples("`sleep 20`", slept)])
+    yield row._replace(peers=[*row.peers, Samples("`sleep 20`", slept)])

@@ -1,17 +1,15 @@
-"""The rows that need a real kubelet, or the image."""
+"""The rows that need a real kubelet."""
 
-import os
-import subprocess
 import time
 from pathlib import Path
 
 from tests.bench import first_apply
 from tests.bench.inputs import at_a_random_moment, in_turn, since
-from tests.bench.report import Samples, more_by, sooner
+from tests.bench.report import Samples, sooner
 from tests.lab import objects, tools
 from tests.lab.api import CRDS
 from tests.lab.local import eventually
-from tests.lab.node import Node
+from tests.lab.node import IDLE, Node
 
 NAMESPACE = "readygate-bench"
 TIMING = {"periodSeconds": 1, "timeoutSeconds": 10, "failureThreshold": 60}
@@ -19,7 +17,7 @@ HELD = {"httpGet": {"path": "/ready?wait=9&once=true", "port": 8711}}
 
 
 def deployment(node, probe, crd):
-    main = {"name": "main", "image": node.image, "command": ["sleep", "600"]}
+    main = {"name": "main", "image": node.image, "command": IDLE}
     containers, pod = [main], {"terminationGracePeriodSeconds": 0, "serviceAccountName": NAMESPACE}
     if "httpGet" in probe:
         containers.append({"name": "readygate", "image": node.image, "env": [{"name": "READYGATE_CRDS", "value": crd}]})
@@ -51,17 +49,6 @@ def crd_to_available(node, probe_for):
     return took
 
 
-def unpacked_size(image):
-    def call(*command):
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[0]
-
-    container = call("buildah", "from", "--pull-never", image)
-    try:
-        return int(call("du", "-sb", call("buildah", "mount", container))) / 1e6
-    finally:
-        call("buildah", "rm", container)
-
-
 def rows():
     with Node() as node:
         subjects = [{"kind": "ServiceAccount", "name": NAMESPACE, "namespace": NAMESPACE}]
@@ -90,9 +77,4 @@ def rows():
         yield sooner("CRD created to Deployment Available", Samples("", held), peers, 6)
 
         remove(node, *setting[::-1])
-        if "E2E_0_1_0_IMAGE" in os.environ:
-            yield from first_apply.rows(node)
-
-    if base := os.environ.get("E2E_BASE"):
-        sizes = Samples("", [unpacked_size(node.image)], "MB"), Samples("its base", [unpacked_size(base)], "MB")
-        yield more_by("Image, unpacked", *sizes, 70)
+        yield from first_apply.rows(node)

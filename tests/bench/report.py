@@ -42,6 +42,8 @@ def within(what, ours, peer, times):
 
 
 def at_most(what, ours, limit):
+    if limit is None:
+        return Row(what, ours, [], "", "", None)
     return Row(what, ours, [], "", f"at most {limit} {ours.unit}", max(ours.values) <= limit)
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.lab.demo_operator import Demo
+from tests.lab.gated_pod import Gated
 from tests.lab.node import Node
 
 
@@ -23,6 +24,16 @@ def demo(new_demo):
 @pytest.fixture
 def namespace(demo):
     return demo.namespace
+
+
+@pytest.fixture
+def gated(node, namespace, stack):
+    def start(checks, script="import time; time.sleep(600)", image=node.image, **spec):
+        pod = Gated(node, namespace, script, checks, image, spec)
+        stack.callback(node.api.delete, pod.manifest)
+        return pod
+
+    return start
 
 
 @pytest.fixture

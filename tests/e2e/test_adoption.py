@@ -43,7 +43,7 @@ def test_inject_with_the_token_off_and_a_uid_of_the_clusters_choosing(demo, node
     )
     demo.install(demo.inject(items))
     assert demo.first_apply() == ACCEPTED
-    assert demo.run_in(demo.pods()[0], "readygate", "readygate check").count(" ready ") == 2
+    assert demo.run_in(demo.pods()[0], "readygate", "readygate", "check").count(" ready ") == 2
     eventually(lambda: "ReadyGateOpen" in node.kubectl("describe", "pod", "-n", demo.namespace))
 
 

@@ -16,7 +16,7 @@ from tests.lab.certificates import Certificate
 from tests.lab.demo_operator import ACCEPTED, deployment_in, pod_in, side_by_side
 from tests.lab.helm import Helm, post_renderer, write_chart
 from tests.lab.local import consistently, eventually
-from tests.lab.node import holds
+from tests.lab.node import IDLE, KILL_THE_WORKER, holds, python
 from tests.lab.objects import manifest, name_of
 from tests.lab.sidecar import CASES, run, write_checks
 
@@ -100,7 +100,7 @@ def a_sidecar_that_cannot_start(trial, break_it, cause):
     eventually(lambda: any("serving the webhooks" in trial.demo.log_of(pod) for pod in trial.demo.pods()), 60, 0.5)
     if trial.is_gated:
         eventually(lambda: cause in trial.kubectl("describe", "pod"), 60, 0.5)
-        consistently(lambda: not holds(trial.demo.pods()[0], "Ready"), 65, 1)  # 0.1.0 killed the operator after 60 s.
+        consistently(lambda: not holds(trial.demo.pods()[0], "Ready"), 65, 1)  # Longer than a usual probe's budget.
 
 
 @situation
@@ -119,9 +119,15 @@ def the_configuration_has_a_typo(trial):
 
 @situation
 def the_operator_hangs_at_its_first_start(trial):
-    hang_once = "test -f /tmp/hung || { touch /tmp/hung; exec sleep 600; }; exec python /source/widget_operator.py"
+    hang_once = """
+import os, runpy, time
+if not os.path.exists("/tmp/hung"):
+    open("/tmp/hung", "w")
+    time.sleep(600)
+runpy.run_path("/source/widget_operator.py", run_name="__main__")
+"""
     alive = {"tcpSocket": {"port": 9443}, "periodSeconds": 2, "failureThreshold": 5, "terminationGracePeriodSeconds": 1}
-    trial.operator |= {"command": ["sh", "-c", hang_once], "livenessProbe": alive}
+    trial.operator |= {"command": python(hang_once), "livenessProbe": alive}
     trial.install_and_wait_for_webhook()
     eventually(trial.restarts, period=0.5)  # The kubelet reports a restart a little later.
 
@@ -132,7 +138,7 @@ def the_sidecars_worker_is_killed(trial):
 
     def kill_twice():
         for _ in range(2 * trial.is_gated):
-            trial.demo.run_in(trial.demo.pods()[0], "readygate", "kill -9 $(cat /proc/1/task/1/children)")
+            trial.demo.run_in(trial.demo.pods()[0], "readygate", *KILL_THE_WORKER)
             time.sleep(1)
 
     trial.keep_calling(kill_twice)
@@ -168,7 +174,7 @@ def a_rollout_on_the_hosts_network(trial):
     trial.privileged()
     trial.items = [item for item in trial.items if item["kind"] not in ("Service", "ValidatingWebhookConfiguration")]
     trial.pod |= {"hostNetwork": True, "hostIPC": True, "terminationGracePeriodSeconds": 0}
-    trial.operator |= {"command": ["sleep", "600"], "ports": []}
+    trial.operator |= {"command": IDLE, "ports": []}
     trial.node.api.apply(definition := objects.crd(trial.demo.crd))
     trial.install()
     trial.node.api.delete(definition)
@@ -198,10 +204,10 @@ def another_address_for_the_api_server(trial):
         {"name": "KUBERNETES_SERVICE_PORT", "value": "6443"},
     ]
     trial.install_and_wait_for_webhook()
-    script = "echo $KUBERNETES_SERVICE_HOST:$KUBERNETES_SERVICE_PORT"
+    script = "import os; print('{KUBERNETES_SERVICE_HOST}:{KUBERNETES_SERVICE_PORT}'.format_map(os.environ))"
     [pod] = trial.demo.pods()
     assert (
-        trial.demo.run_in(pod, "readygate" if trial.is_gated else "operator", script)
+        trial.demo.run_in(pod, "readygate" if trial.is_gated else "operator", *python(script))
         == f"{pod['status']['hostIP']}:6443\n"
     )
 
@@ -308,7 +314,7 @@ def test_the_steps_for_a_stuck_gate_do_not_break_the_next_helm_upgrade(demo, nod
 
 def test_text_in_the_inline_configuration_reaches_the_sidecar_unchanged(demo, node, tmp_path):
     words = ["$(READYGATE_LISTEN)", "$$", "$$(HOME)", "a$"]
-    check = {"exec": ["sh", "-c", 'printf "%s " "$@" > /dev/shm/words', "sh", *words]}
+    check = {"exec": python("import sys; print(*sys.argv[1:], file=open('/dev/shm/words', 'w'), flush=True)", *words)}
     demo.install(demo.inject(demo.objects(delay=0), "--config", write_checks(tmp_path / "c.yaml", [check])))
     node.until_available(demo.namespace, demo.name)
-    assert demo.run_in(demo.pods()[0], "readygate", "cat /dev/shm/words").split() == words
+    assert demo.run_in(demo.pods()[0], "readygate", *python("print(open('/dev/shm/words').read())")).split() == words

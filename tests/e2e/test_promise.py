@@ -11,7 +11,7 @@ from tests.lab import objects
 from tests.lab.demo_operator import ACCEPTED, pod_in, side_by_side
 from tests.lab.helm import Helm, post_renderer, write_chart
 from tests.lab.local import consistently, eventually
-from tests.lab.node import holds
+from tests.lab.node import IDLE, holds, python, touch
 from tests.lab.objects import name_of
 from tests.lab.sidecar import CASES, run, write_checks
 
@@ -62,15 +62,15 @@ def test_20_fresh_installs_of_20_accept_the_first_apply_for_every_way_of_waiting
 
 def test_no_call_comes_before_the_readiness_probe_and_none_is_refused_in_the_handover(demo, node):
     items = demo.objects(delay=0, replicas=2)
-    probe = {"exec": {"command": ["test", "-f", "/tmp/ready"]}, "periodSeconds": 1}
+    probe = {"exec": {"command": python("open('/tmp/ready')")}, "periodSeconds": 1, "timeoutSeconds": 5}
     pod_in(items)["containers"][0]["readinessProbe"] = probe
     demo.install(demo.inject(items))
     eventually(lambda: sum("serving the webhooks" in demo.log_of(pod) for pod in demo.pods()) == 2, 60, 0.5)
     first, second = demo.pods()
     with node.churning(), demo.calling() as outcomes:
-        demo.run_in(first, "operator", "touch /tmp/ready")
+        demo.run_in(first, "operator", *touch("/tmp/ready"))
         consistently(lambda: not any(FROM_THE_API_SERVER in demo.log_of(pod) for pod in (first, second)), 4, 0.5)
-        demo.run_in(second, "operator", "touch /tmp/ready")
+        demo.run_in(second, "operator", *touch("/tmp/ready"))
         node.until_available(demo.namespace, demo.name)
         eventually(demo.service_is_as_shipped)
         time.sleep(3)  # For kube-proxy to follow.
@@ -94,7 +94,7 @@ def test_10_upgrades_of_10_accept_the_first_apply_and_refuse_no_call(demo, node)
 
 def test_a_broken_old_pod_does_not_block_its_replacement(demo, node):
     broken = demo.objects()
-    pod_in(broken)["containers"][0]["command"] = ["sleep", "600"]  # It is Ready, and refuses every call.
+    pod_in(broken)["containers"][0]["command"] = IDLE  # It is Ready, and refuses every call.
     demo.install(broken)
     node.until_available(demo.namespace, demo.name)
     demo.install(demo.inject(demo.objects()))
@@ -106,7 +106,7 @@ def test_a_restarted_operator_is_held_back_until_its_webhook_answers(demo, node)
     demo.install(demo.manifests("manifests", delay=2))
     assert demo.first_apply() == ACCEPTED
     [pod] = demo.pods()
-    demo.run_in(pod, "operator", "kill 1")
+    demo.run_in(pod, "operator", *python("import os; os.kill(1, 15)"))
 
     def restarted_and_ready(seen):
         operator = seen["status"]["containerStatuses"][0]

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 import yaml
 
+from sidecar.base.version import __version__
 from tests.lab import kustomize, objects
 from tests.lab.api import CRDS
 from tests.lab.local import eventually
@@ -47,7 +48,7 @@ class Demo:
         return text
 
     def manifests(self, folder="manifests/operator", delay=1):
-        text = kustomize.build(ROOT / folder).replace("readygate:0.1.0", self.node.image)
+        text = kustomize.build(ROOT / folder).replace(f"readygate:{__version__}", self.node.image)
         return self.renamed(text).replace('value: "2"', f'value: "{delay}"')
 
     def objects(self, delay=1, **spec):
@@ -112,9 +113,9 @@ class Demo:
     def log_of(self, pod, container="operator"):
         return self.node.kubectl("logs", "-n", self.namespace, objects.name_of(pod), "-c", container, check=False)
 
-    def run_in(self, pod, container, script):
+    def run_in(self, pod, container, *command):
         where = ["-n", self.namespace, objects.name_of(pod), "-c", container]
-        return self.node.kubectl("exec", *where, "--", "sh", "-c", script, check=False)
+        return self.node.kubectl("exec", *where, "--", *command, check=False)
 
     def service(self):
         return self.node.api.get(f"/api/v1/namespaces/{self.namespace}/services/{self.name}")

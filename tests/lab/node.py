@@ -6,6 +6,8 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from tests.lab import objects, tools
 from tests.lab.api import Api
 from tests.lab.local import eventually, free_port, is_listening, kill, spawn
@@ -39,10 +41,10 @@ class Node:
     def __exit__(self, *_):
         kill(self._proxy)
 
-    def kubectl(self, *arguments, stdin="", check=True):
+    def kubectl(self, *arguments, stdin="", check=True, errors=False):
         result = subprocess.run([*self._kubectl, *map(str, arguments)], input=stdin, capture_output=True, text=True)
         assert result.returncode == 0 or not check, result.stderr
-        return result.stdout
+        return result.stderr if errors else result.stdout
 
     def until(self, collection, name, condition):
         """Returns the instant that a watch shows the condition."""
@@ -90,6 +92,24 @@ class Node:
             stop.set()
             thread.join()
             self.api.delete(service)
+
+
+def image(variable):
+    """For a test, which is skipped on a cluster that does not have this image."""
+    return os.environ.get(variable) or pytest.skip(f"{variable} names no image")
+
+
+def python(source, *arguments):
+    """A command for a container. The image has no shell."""
+    return ["python", "-c", source, *arguments]
+
+
+IDLE = python("import time; time.sleep(600)")
+KILL_THE_WORKER = python("import os; os.kill(int(open('/proc/1/task/1/children').read()), 9)")
+
+
+def touch(path):
+    return python(f"open({path!r}, 'w')")
 
 
 def holds(item, condition):

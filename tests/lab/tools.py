@@ -3,7 +3,6 @@
 import asyncio
 import fcntl
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -16,7 +15,6 @@ PACKAGES = {
     "helm4": ["kubernetes-helm=4", "kustomize"],
     "postgresql": ["postgresql"],
     "prometheus": ["prometheus"],
-    "openssl": ["openssl"],
 }
 
 
@@ -24,12 +22,12 @@ class Unavailable(Exception):
     pass
 
 
-def install(specs, prefix, **options):
+def install(specs, prefix):
     import rattler
 
     async def solve_and_install():
         records = await rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, prefix, show_progress=False, **options)
+        await rattler.install(records, prefix, show_progress=False)
 
     asyncio.run(solve_and_install())
 
@@ -71,15 +69,11 @@ def program(package, name):
         pytest.skip(str(error))
 
 
-def path_with_openssl():
-    return os.environ["PATH"] + ("" if shutil.which("openssl") else f":{environment('openssl')}/bin")
-
-
-def main(what="tests", prefix=None):
+def main(what="tests"):
     if what == "node":
         print(environment(KUBERNETES))
-    elif what == "image-python":
-        install(["python=3.13", "pip"], prefix, alternative_target_prefix="/usr/local")
+    elif what == "helm":
+        print(environment("helm4") / "bin/helm")
     else:
         kubernetes("kube-apiserver")
         for name in ("helm3", "helm4", "postgresql", "prometheus"):

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from scripts import generate_chart
+from scripts import generate
 from sidecar.config import loading
 from tests.lab import objects
 from tests.lab.helm import Helm, gated_chart
@@ -43,7 +43,7 @@ def chart(request, tmp_path):
 
 
 def test_the_generated_files_are_current():
-    assert {path: path.read_text() for path in generate_chart.files()} == generate_chart.files()
+    assert list(generate.outdated_files()) == []
 
 
 def test_a_gate_that_is_not_enabled_leaves_nothing(chart):

@@ -3,7 +3,7 @@
 enabled: true
 
 # Required: the image that you built. Write it as text, or as {registry, repository, tag, digest, pullPolicy}.
-# image: registry.example.com/readygate:0.1.0
+# image: registry.example.com/readygate:0.2.0
 imagePullPolicy: ""
 
 checks: [] # As in the configuration file.

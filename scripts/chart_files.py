@@ -1,4 +1,4 @@
-"""Writes the parts of the library chart that follow from the code. Run it with `make generate`."""
+"""The files of the library chart that follow from the code."""
 
 import json
 from pathlib import Path
@@ -79,8 +79,3 @@ def files() -> dict[Path, str]:
         CHART / "values.schema.json": json.dumps(values_schema(), indent=1) + "\n",
         CHART / "templates/_kinds.tpl": kinds_template(),
     }
-
-
-if __name__ == "__main__":
-    for path, text in files().items():
-        path.write_text(text)
