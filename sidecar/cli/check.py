@@ -15,8 +15,8 @@ def run(arguments: Namespace) -> int:
 
 
 async def _check(output: str, engine: Engine, access: Access) -> int:
-    await engine.first_results()
-    results, ready = engine.gate.results, not engine.gate.waiting()
+    ready = await engine.look_once()
+    results = engine.gate.results
     if output == "json":
         checks = [{"name": name, **result.fields()} for name, result in results.items()]
         print(json.dumps({"ready": ready, "checks": checks}, indent=2))

@@ -26,7 +26,8 @@ def run(arguments: Namespace) -> int:
 
 
 async def _wait(timeout: float, final_errors: Errors, engine: Engine, access: Access) -> int:
-    asking = asyncio.create_task(engine.ask(timeout) if timeout else _ask_once(engine))
+    # As in kubectl, a timeout of zero looks once, however long that takes.
+    asking = asyncio.create_task(engine.ask(timeout) if timeout else engine.look_once())
     progress, failures = Progress(engine.gate, access.login), _Failures(final_errors, asking)
     engine.observers += [progress, failures]
     # In a Job this is the container's first process, which ignores a signal that it has no handler for.
@@ -46,12 +47,6 @@ async def _wait(timeout: float, final_errors: Errors, engine: Engine, access: Ac
         return 124
     progress.report_ready()
     return 0
-
-
-async def _ask_once(engine: Engine) -> bool:
-    """As in kubectl, a timeout of zero looks once, however long that takes."""
-    await engine.first_results()
-    return not engine.gate.waiting()
 
 
 class _Failures:

@@ -39,6 +39,7 @@ class Engine:
         self._gate_moved, self._operator_called = Signal(), Signal()
         self._next_refresh_at = LONG_AGO
         self._draining = False
+        self._confirms = True
 
     def configure(self, checks: Sequence[ConfiguredCheck]) -> None:
         """Replaces the checks. Those that did not change keep their results."""
@@ -73,7 +74,7 @@ class Engine:
         Any other check may have become false for good, and that must not keep a working operator out of its Service.
         """
         since = self._clock.now() - FRESH_FOR
-        await self.first_results()
+        await self._first_results()
         if not any(job.result.calls_operator for job in self._jobs.values()):
             await self.ask(NEVER)
             return
@@ -89,7 +90,13 @@ class Engine:
                     self._scheduler.request(job, since)
             await self._clock.wait(self._operator_called.next(), until=self._next_refresh_at if old else NEVER)
 
-    async def first_results(self) -> None:
+    async def look_once(self) -> bool:
+        """Whether every check passes at its first chance. No result is confirmed by a second probe."""
+        self._confirms = False
+        await self._first_results()
+        return not self.gate.waiting()
+
+    async def _first_results(self) -> None:
         """Returns when every check has had its chance to pass."""
         while self.gate.is_undecided and not self._draining:
             await self._clock.wait(self._gate_moved.next())
@@ -127,7 +134,7 @@ class Engine:
     def _probe_again(self, names: set[str]) -> None:
         # A stream can die in silence. Before the gate opens, every object is therefore listed again.
         trust_streams = self.gate.state is not GateState.CONFIRMING
-        for name in names:
+        for name in names if self._confirms else ():
             self._scheduler.request(self._jobs[name], self.gate.since, trust_streams=trust_streams)
         if not self.gate.blocking:
             for name in self.gate.deferred:

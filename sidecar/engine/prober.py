@@ -89,7 +89,7 @@ class Prober:
             return _on_stale_objects(self._unconfirmed, silent_api)
         if self._attempts[-1].reads.is_waiting_for_api:
             return result_of(silent_api)
-        return result_of(Broken("Timeout", f"no answer {within}", "if it is only slow, raise `timeout`"))
+        return result_of(Broken("Timeout", f"no answer {within}", "if the check is only slow, increase `timeout`"))
 
     def _timeout(self) -> float:
         return self._check.timeout + (0 if self._check.has_own_timeout else self._attempts[-1].extra_time)

@@ -122,6 +122,14 @@ async def test_the_other_checks_are_confirmed_when_the_last_becomes_ready(bench)
     assert bench.verdicts == [True]
 
 
+async def test_looking_once_probes_each_check_once(bench):
+    quick, slow = bench.script(), bench.script(takes=1)
+    await bench.run(quick, slow)
+    looking = asyncio.create_task(bench.engine.look_once())
+    await bench.clock.advance(2)
+    assert (looking.result(), len(quick.began), len(slow.began)) == (True, 1, 1)
+
+
 async def test_a_first_probe_that_takes_long_does_not_open_the_gate_on_old_results(bench):
     quick, slow = bench.script(), bench.script(takes=60, timeout=90)
     await bench.run(quick, slow)
