@@ -20,6 +20,8 @@ LEFT_OUT = re.compile(
     r"(__pycache__|config-.*|ensurepip|venv|pydoc_data|test|_test.*|_ctypes_test|_?xx.*|_pyrepl|turtle"
     r"|_?curses.*|readline|_?sqlite3|_?dbm)(\..*)?"
 )
+# Hundreds of generated classes, which readygate never imports.
+UNUSED = re.compile(r".*/kubernetes_asyncio/client/(api|models)/(?!__init__).*")
 # The installed packages, the CA certificates where OpenSSL looks for them, and what scanners read.
 WANTED = (
     "/usr/local",
@@ -88,6 +90,7 @@ def copy(paths: Iterable[Path], root: Path) -> set[Path]:
 
 def main(root: Path) -> None:
     files = [*standard_library(), *(file for path in WANTED for file in files_in(Path(path)))]
+    files = [file for file in files if not UNUSED.fullmatch(str(file))]
     programs = [Path(sys.executable), *(file for file in files if file.suffix == ".so")]
     packages = packages_that_own(copy([*files, *libraries_of(programs)], root))
     copy((Path("/usr/share/doc", name.partition(":")[0], "copyright") for name in packages), root)

@@ -14,8 +14,8 @@
       timeoutSeconds: 10
       failureThreshold: 1000000
     resources:
-      requests: {cpu: 10m, memory: 64Mi}
-      limits: {memory: 160Mi}
+      requests: {cpu: 10m, memory: 40Mi}
+      limits: {memory: 128Mi}
     securityContext:
       runAsNonRoot: true
       allowPrivilegeEscalation: false

@@ -16,11 +16,12 @@ from sidecar.inject.quantities import parse
 from sidecar.inject.views import NAME, Container, Workload
 
 RESOURCES = ("cpu", "memory")
-REQUESTS = {"cpu": parse("10m"), "memory": parse("64Mi")}
+# The memory covers both processes in a first install. docs/performance.md has the measurements.
+REQUESTS = {"cpu": parse("10m"), "memory": parse("40Mi")}
 # The sidecar needs about a quarter of a CPU second to start, so a low CPU limit slows the pod's start.
-LIMITS = {"cpu": parse("500m"), "memory": parse("160Mi")}
+LIMITS = {"cpu": parse("500m"), "memory": parse("128Mi")}
 # In a Guaranteed pod the limit is also the request, and is reserved for the life of the pod.
-GUARANTEED = {"cpu": parse("200m"), "memory": parse("128Mi")}
+GUARANTEED = LIMITS | {"cpu": parse("200m")}
 # With less than these limits, the sidecar would miss its deadlines or be killed.
 LEAST_LIMITS = {"cpu": parse("50m"), "memory": parse("80Mi")}
 

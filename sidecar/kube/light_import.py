@@ -6,7 +6,9 @@ name that is not there, so `from kubernetes_asyncio import client` still gives a
 
 import importlib
 import importlib.util
+import os
 import sys
+from pathlib import Path
 from typing import Any
 
 _PACKAGE = "kubernetes_asyncio"
@@ -36,6 +38,10 @@ def _defer(name: str) -> Any:
 def prepare() -> None:
     if _PACKAGE in sys.modules:
         return
+    try:
+        Path.home()
+    except RuntimeError:  # There is no HOME and no passwd entry. A plugin that imports the library would crash.
+        os.environ["HOME"] = "/"
     _defer(_PACKAGE)
     client = _defer(f"{_PACKAGE}.client")
     _defer(f"{_PACKAGE}.client.models")

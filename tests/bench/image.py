@@ -33,12 +33,12 @@ def memory_rows(node):
         def used(name):
             return Samples("", [int((cgroup / f"memory.{name}_in_bytes").read_text()) / 2**20], "MiB")
 
-        yield at_most("The sidecar's container in a first install: peak memory", used("max_usage"), 64)
+        yield at_most("The sidecar's container in a first install: peak memory", used("max_usage"), 40)
         assert json.loads(demo.run_in(pod, "readygate", "readygate", "check", "-o", "json"))["ready"]
         yield at_most("The same, with `readygate check` beside the worker", used("max_usage"), 128)
         eventually(lambda: "resting" in demo.log_of(pod, "readygate"), 60, 1)
         time.sleep(1)
-        yield at_most("The same container at rest", used("usage"), 16)
+        yield at_most("The same container at rest", used("usage"), 10)
 
 
 def rows(plane, folder):

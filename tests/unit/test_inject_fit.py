@@ -11,7 +11,7 @@ from tests.lab.injecting import gate, injected, plain, refusal
 from tests.lab.objects import manifest
 from tests.lab.sidecar import CASES, write_checks
 
-DEFAULT = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "160Mi"}}
+DEFAULT = {"requests": {"cpu": "10m", "memory": "40Mi"}, "limits": {"memory": "128Mi"}}
 
 
 def operator(pod=None, **fields):
@@ -23,7 +23,7 @@ def operator(pod=None, **fields):
     [
         ({}, None),
         ({"requests": {"cpu": "1"}}, DEFAULT),
-        ({"requests": {"cpu": "10m"}, "limits": {"cpu": 1}}, DEFAULT | {"limits": {"cpu": "500m", "memory": "160Mi"}}),
+        ({"requests": {"cpu": "10m"}, "limits": {"cpu": 1}}, DEFAULT | {"limits": {"cpu": "500m", "memory": "128Mi"}}),
         (
             {"requests": {"cpu": "1000m"}, "limits": {"cpu": 1, "memory": "1Gi"}},
             dict.fromkeys(["requests", "limits"], {"cpu": "200m", "memory": "128Mi"}),  # noqa: RUF024 - only compared.
@@ -133,7 +133,7 @@ def test_a_patch_is_merged_into_the_sidecar_and_stays(tmp_path):
         ("", "must be a mapping"),
         ("env: {A: b}", "must be a list of mappings"),
         ("resources: 3", "Expected `object`"),
-        ("volumeMounts: [{name: absent, mountPath: /a}]", "'absent', which the pod lacks"),
+        ("volumeMounts: [{name: absent, mountPath: /a}]", "'absent', which is not one of the pod's"),
         ("env: [{name: READYGATE_CONFIG, value: /a}]", "pass the checks with --config"),
     ],
 )

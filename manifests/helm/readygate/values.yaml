@@ -24,8 +24,8 @@ envFrom: []
 volumeMounts: [] # The volumes are those of your pod.
 mountToken: false # For a pod with automountServiceAccountToken: false.
 resources:
-  requests: {cpu: 10m, memory: 64Mi}
-  limits: {memory: 160Mi}
+  requests: {cpu: 10m, memory: 40Mi}
+  limits: {memory: 128Mi}
 securityContext:
   runAsNonRoot: true
   allowPrivilegeEscalation: false
