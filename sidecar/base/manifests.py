@@ -23,7 +23,7 @@ _SEPARATOR = re.compile(r"\n(?=---(?:\s|$))")
 # In UTF-8: control characters, line and paragraph separators, the byte-order mark, and two non-characters.
 _NOT_FOR_YAML = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8\xa9]|\xef\xbb\xbf|\xef\xbf[\xbe\xbf]")
 _JSON_DOCUMENT = re.compile(r'(---\s)?\s*\{\s*"')
-RENDER_FIRST = "it is an unrendered Helm template; pipe `helm template` in instead"
+RENDER_FIRST = "this is a Helm template; pass the output of `helm template` instead"
 
 
 @dataclass
@@ -70,7 +70,7 @@ def read(paths: Iterable[str]) -> list[Document]:
 def read_objects(paths: list[str]) -> list[Manifest]:
     objects = all_objects(read(paths))
     if not objects:
-        raise UsageError(f"{', '.join(map(display_name, paths))}: there is no Kubernetes object in it")
+        raise UsageError(f"{', '.join(map(display_name, paths))}: no Kubernetes object was found")
     return objects
 
 
@@ -83,7 +83,7 @@ def objects_in_file(path: str) -> list[Manifest]:
 def _parse_once(text: str, source: str) -> list[Manifest]:
     objects = all_objects(split(text, source))
     if not objects:
-        raise UsageError(f"{source}: there is no object in it")
+        raise UsageError(f"{source}: no Kubernetes object was found")
     return objects
 
 
@@ -119,7 +119,7 @@ def _document(text: str, source: str, line: int) -> Document:
     try:
         nodes = yamltree.parse(text, fold=lambda item: item)
         if len(nodes) > 1:
-            raise yamltree.YamlError(nodes[1].start, "start this document with a line of its own that says ---")
+            raise yamltree.YamlError(nodes[1].start, "start this document with a line that holds only ---")
         document = Document(text, nodes[0].data() if nodes else None)
         try:
             document.objects()

@@ -16,10 +16,10 @@ USER_AGENT = f"readygate/{__version__}"
 
 # By OpenSSL's verification code.
 _CERTIFICATE_REASONS = {
-    9: ("CertificateExpired", "check the clocks, or issue it again"),
+    9: ("CertificateExpired", "check the clocks, or issue the certificate again"),
     10: ("CertificateExpired", "renew the certificate"),
-    62: ("WrongCertificateName", "issue it with that name among its subject alternative names"),
-    64: ("WrongCertificateName", "issue it with that address among its subject alternative names"),
+    62: ("WrongCertificateName", "add that name to the certificate's subject alternative names"),
+    64: ("WrongCertificateName", "add that address to the certificate's subject alternative names"),
 }
 
 
@@ -30,11 +30,13 @@ def dial_failure(peer: str, error: BaseException) -> NotReady:
     if isinstance(error, ssl.SSLCertVerificationError):
         cause = f"{peer}: {error.verify_message}"
         if error.verify_code not in _CERTIFICATE_REASONS:
-            return UntrustedCertificate("UntrustedCertificate", cause, "put the CA that signed it into the CA bundle")
+            return UntrustedCertificate(
+                "UntrustedCertificate", cause, "add the CA that signed the certificate to the CA bundle"
+            )
         reason, remedy = _CERTIFICATE_REASONS[error.verify_code]
         return Broken(reason, cause, remedy)
     if isinstance(error, ssl.SSLError):
-        return Broken("TlsFailed", f"{peer}: {error.reason or error}", "check that this port speaks TLS")
+        return Broken("TlsFailed", f"{peer}: {error.reason or error}", "check that the server uses TLS on this port")
     if isinstance(error, socket.gaierror):
         absent = error.errno in (socket.EAI_NONAME, getattr(socket, "EAI_NODATA", None))
         return (NotReady if absent else Broken)("NotResolved", f"{peer}: {error.strerror}")

@@ -140,7 +140,7 @@ class _Composer:
             node = _tagged_scalar(event) if event.tag else Node(event.value, event, event.implicit[0])
         elif kind is yaml.AliasEvent:
             if not (anchored := self._anchors.get(event.anchor)):
-                raise YamlError(event.start_mark, f"no &{event.anchor} ends before this *{event.anchor}")
+                raise YamlError(event.start_mark, f"*{event.anchor} needs an anchor &{event.anchor} above it")
             self._count_alias(anchored, event, depth)
             return Node(anchored.value, event, anchored.plain)
         else:

@@ -46,7 +46,7 @@ class AdmissionCheck(Check, frozen=True):
         if missing or not found:
             subject = self.name or f"that matches {self.selector}"
             cause = f"there is no {' or '.join(missing or WEBHOOK_CONFIGURATIONS)} webhook configuration {subject}"
-            remedy = f"install it, or check the {'name' if self.name else 'selector and `services`'}"
+            remedy = f"install the configuration, or check the {'name' if self.name else 'selector and `services`'}"
             raise NotReady("ConfigurationNotFound", cause, remedy, poll=False)
         hooks = [(sort, hook) for sort, listed in found.items() for each in listed for hook in each.webhooks]
         if not hooks:

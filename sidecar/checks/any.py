@@ -13,7 +13,7 @@ class AnyCheck(Check, frozen=True):
 
     def __post_init__(self) -> None:
         if not self.checks:
-            raise ValueError("it has no checks, so it could never be ready; add one")
+            raise ValueError("`any` has no checks, so it could never be ready; add a check")
 
     def label(self) -> str:
         return ",".join(member.name for member in self.checks)[:MAX_LABEL]

@@ -39,6 +39,6 @@ class ApiCheck(Check, frozen=True):
     async def _require(self, context: Context, found: Resource | None) -> None:
         if not found:
             similar = await context.similar_resource(self.resource.partition("/")[0])
-            remedy = f"did you mean {similar}?" if similar else "install what provides it"
+            remedy = f"did you mean {similar}?" if similar else "install the CRD or APIService for this kind"
             raise NotReady("KindNotServed", f"{self.resource} is not in discovery", remedy)
         await context.require_discovery([found])

@@ -64,7 +64,7 @@ class ApplyCheck(Check, frozen=True):
         try:
             objects = self.objects()
         except UsageError as error:
-            raise Broken("UnreadableFile", str(error), "mount a file of Kubernetes objects there") from None
+            raise Broken("UnreadableFile", str(error), "mount a file of Kubernetes objects at that path") from None
         if context.routes and not context.has_opened:
             context.require_other_checks()  # They find out which webhooks are in this pod.
         await all_of(self._probe_one(context, manifest, is_alone=len(objects) == 1) for manifest in objects)
@@ -97,7 +97,7 @@ class ApplyCheck(Check, frozen=True):
         if not (error := self._error(resource, refusal)):
             return
         if (resource.group, resource.plural) == ("", "secrets"):  # The server may quote its values.
-            error.cause = "the dry run of a Secret did not go as expected"
+            error.cause = "the dry run of a Secret had the wrong result; the details may hold its values"
         services = dry_run.own_services_that_judged(refusal)
         routes = [context.routes[service] for service in services if service in context.routes]
         if routes and not all(route.can_be_proved for route in routes):
@@ -118,9 +118,9 @@ class ApplyCheck(Check, frozen=True):
             # It has code 500, which usually means an error. But kopf uses that code for its verdicts too.
             if self.message and self.message in refusal.message:
                 return None
-            return refusal._replace(remedy="if this is the webhook's real verdict, put its text in `message`").error()
+            return refusal._replace(remedy="if the webhook really means to deny it, put the text in `message`").error()
         if refusal.meaning is not Meaning.DENIED:
             return refusal.error()
         if self.message not in refusal.message:
-            return NotReady("WrongDenial", f"denied, but not with {self.message!r}: {refusal.message}")
+            return NotReady("WrongDenial", f"the denial does not contain {self.message!r}: {refusal.message}")
         return None

@@ -28,7 +28,7 @@ from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
 
 # Seconds that the API server gives a conversion webhook.
 CONVERSION_TIMEOUT = 30
-UPGRADE_IT = "apply this release's CRD"
+UPGRADE_IT = "apply the CRD that belongs to this release of the operator"
 
 
 class _Summary(NamedTuple):
@@ -97,7 +97,7 @@ class CrdCheck(Check, frozen=True):
     def outdated_schema(self, schemas: dict[str, Schema]) -> NotReady | None:
         """Why the schemas of the listed versions are those of an older release, if they are."""
         if self.fingerprint and not crd_schema.satisfies(paths := crd_schema.field_paths(schemas), self.fingerprint):
-            cause = f"its schema is {crd_schema.fingerprint_of(paths)}, and this release's is {self.fingerprint}"
+            cause = f"the CRD's schema is {crd_schema.fingerprint_of(paths)}, but this release needs {self.fingerprint}"
             return NotReady("SchemaOutdated", cause, UPGRADE_IT, poll=False)
         return None
 
@@ -105,7 +105,7 @@ class CrdCheck(Check, frozen=True):
         try:
             if crd := await context.get(CRDS, self.name, into=Crd, keep=self._summarize):
                 return crd
-            remedy = "install it, or see the operator's log for why it has not"
+            remedy = "install the CRD; if the operator should install it, read the operator's log"
             error = NotReady("CrdNotFound", f"there is no CRD {self.name}", remedy, poll=False)
         except Forbidden as forbidden:
             error = forbidden
@@ -122,7 +122,7 @@ class CrdCheck(Check, frozen=True):
         try:
             await call.run(context, self.port)
         except NotReady as error:
-            error.cause = f"its conversion webhook: {error.cause}"
+            error.cause = f"the conversion webhook: {error.cause}"
             if not isinstance(error, ReviewFailed):
                 raise
             context.delay(error, delays.SHORT, topic="conversion")
@@ -150,7 +150,7 @@ class CrdCheck(Check, frozen=True):
         served = crd.served_versions
         missing = set(self.versions) - {version.name for version in served}
         if missing or not served:
-            cause = f"it does not serve {', '.join(sorted(missing)) or 'any version'}"
+            cause = f"the CRD does not serve {', '.join(sorted(missing)) or 'any version'}"
             return NotReady("VersionNotServed", cause, UPGRADE_IT, poll=False)
         if not self.looks_at_schema():
             return None
@@ -172,10 +172,10 @@ class CrdCheck(Check, frozen=True):
 
 def _status_problem(crd: Crd) -> NotReady | None:
     if crd.metadata.deletion_timestamp:
-        remedy = "if this lasts, look for its objects whose finalizers are stuck"
-        return NotReady("CrdTerminating", "it is being deleted", remedy, poll=False)
+        remedy = "if this lasts, look for custom resources of this kind whose finalizers are stuck"
+        return NotReady("CrdTerminating", "the CRD is being deleted", remedy, poll=False)
     conditions = (crd.status and crd.status.conditions) or []
     if not any((c.type, c.status) == ("Established", "True") for c in conditions):
         problems = [c.message for c in conditions if c.status == "False"]
-        return NotReady("NotEstablished", "; ".join(["it is not Established", *problems]), poll=False)
+        return NotReady("NotEstablished", "; ".join(["the CRD is not Established", *problems]), poll=False)
     return None

@@ -43,9 +43,9 @@ class ExecCheck(Check, frozen=True):
             process.end()
         output = process.output.decode(errors="replace").strip()
         if code < 0:
-            raise Broken("CommandFailed", f"it was killed by signal {-code}: {output}".removesuffix(": "))
+            raise Broken("CommandFailed", f"the command was killed by signal {-code}: {output}".removesuffix(": "))
         if code:
-            raise NotReady("CommandFailed", f"it exited {code}: {output}".removesuffix(": "))
+            raise NotReady("CommandFailed", f"the command exited with code {code}: {output}".removesuffix(": "))
 
 
 class _Process(asyncio.SubprocessProtocol):

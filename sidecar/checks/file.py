@@ -16,7 +16,7 @@ class FileCheck(Check, frozen=True):
         try:
             await context.in_thread(Path(self.path).stat)  # A network volume can hang.
         except (FileNotFoundError, NotADirectoryError):
-            remedy = "if it should, check that its volume is mounted in this container too"
+            remedy = "if the file should exist by now, check that its volume is mounted in the sidecar's container too"
             raise NotReady("FileNotFound", f"{self.path} does not exist", remedy) from None
         except OSError as error:
             raise Broken("UnreadableFile", f"{self.path}: {error.strerror}") from None

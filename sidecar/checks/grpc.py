@@ -55,7 +55,7 @@ class GrpcCheck(Check, frozen=True):
     def _meaning(self, error: GRPCError) -> NotReady:
         if error.status is Status.NOT_FOUND:
             cause = f"{self.address} does not know the service {self.service!r}"
-            return NotReady("UnknownService", cause, "check `service`; leave it out for the whole server")
+            return NotReady("UnknownService", cause, "check `service`, or leave it out to ask about the whole server")
         if error.status is Status.UNIMPLEMENTED:
             remedy = "register grpc.health.v1 in the server, or use a `tcp` check"
             return Broken("NoHealthService", f"{self.address} has no health service", remedy)

@@ -37,5 +37,5 @@ def _read(source: FromFile) -> str:
     except UsageError as error:
         raise Broken("UnreadableFile", str(error), "mount the file in the sidecar's container") from None
     if _CONTROL.search(value):
-        raise Broken("UnreadableFile", f"{source.file} holds more than one line", "keep only the value in it")
+        raise Broken("UnreadableFile", f"{source.file} holds more than one line", "keep only the value in the file")
     return source.prefix + value

@@ -30,24 +30,30 @@ def _build_parser() -> argparse.ArgumentParser:
 
     serve = command("serve", "run the sidecar")
     wait = command("wait", "wait until the checks pass")
-    check = command("check", "run the checks once, and print their causes")
+    check = command("check", "run the checks once, and print why any of them is not ready")
     for each in (wait, check):
         each.add_argument(
             "names", nargs="*", metavar="CRD|KIND/NAME", help="a CRD's name, or an object like job/migrate"
         )
-        _repeated(each, "-f", "--filename", metavar="MANIFESTS", help="the CRDs, workloads and custom resources in it")
+        _repeated(
+            each,
+            "-f",
+            "--filename",
+            metavar="MANIFESTS",
+            help="a file or folder with CRDs, workloads and custom resources",
+        )
         _repeated(each, "--apply", metavar="FILE", help="objects that the API server must accept")
-        each.add_argument("--keep-name", action="store_true", help="dry-run --apply's objects under their own names")
-        each.add_argument("-n", "--namespace", help="for objects that name none")
+        each.add_argument("--keep-name", action="store_true", help="use the objects' own names for --apply")
+        each.add_argument("-n", "--namespace", help="the namespace for objects that name none")
     for each in (serve, wait, check):
-        each.add_argument("--config", action=_Once, metavar="FILE", help="a configuration file")
+        each.add_argument("--config", action=_Once, metavar="FILE", help="a file of checks")
         each.add_argument("--kubeconfig", metavar="FILE", help="as for kubectl")
         each.add_argument("--context", metavar="NAME", help="as for kubectl")
     wait.add_argument("--timeout", default="5m", metavar="DURATION", help="default: 5m")
     wait.add_argument("--fail-fast", action="store_true", help="exit 1 as soon as an object is invalid or denied")
     check.add_argument("-o", "--output", choices=["table", "json"], default="table")
 
-    command("validate", "check a configuration offline").add_argument("file", nargs="?", metavar="FILE")
+    command("validate", "check a configuration without a cluster").add_argument("file", nargs="?", metavar="FILE")
     probe = command("probe", "ask the sidecar in this container, as an exec probe")
     probe.add_argument("path", nargs="?", default="/ready", metavar="PATH", help="default: /ready")
     command("schema", "print the configuration's JSON Schema")
@@ -55,17 +61,17 @@ def _build_parser() -> argparse.ArgumentParser:
     inject = command("inject", "add the gate to an operator's manifests")
     inject.add_argument("paths", nargs="*", metavar="FILE", help="files or folders; default: standard input")
     inject.add_argument("--image", help="the readygate image that you built; required, except with --remove")
-    _repeated(inject, "--deployment", metavar="NAME", help="a workload to gate, in place of those that it would choose")
+    _repeated(inject, "--deployment", metavar="NAME", help="a workload to gate; by default they are chosen for you")
     output = inject.add_mutually_exclusive_group()
-    output.add_argument("--remove", action="store_true", help="take the gate out again")
+    output.add_argument("--remove", action="store_true", help="remove the gate")
     output.add_argument("--kustomize", action=_Once, metavar="DIR", help="write the change as a Kustomize component")
     _repeated(inject, "--crd", metavar="NAME|FILE", help="CRDs that the operator installs itself")
-    inject.add_argument("--config", action=_Once, metavar="FILE", help="more checks")
+    inject.add_argument("--config", action=_Once, metavar="FILE", help="a file with more checks")
     _repeated(inject, "--sample", metavar="FILE", help="objects that the API server must accept")
     inject.add_argument("--sidecar-patch", action=_Once, metavar="FILE", help="fields for the sidecar's container")
     switch = argparse.BooleanOptionalAction
     inject.add_argument(
-        "--early-route", action=switch, help="prove the route to the webhook before Ready; on by default"
+        "--early-route", action=switch, help="test the API server's route to the webhook first; on by default"
     )
     inject.add_argument(
         "--dry-run-checks", dest="dry_run", action=switch, help="dry-run an object of each CRD; on by default"

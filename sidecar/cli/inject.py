@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
 def _inject(arguments: Namespace) -> list[str]:
     """Writes the output, and returns notes for the user."""
     if not arguments.paths and os.isatty(0):
-        raise UsageError("name the files or folders to gate, or pipe manifests in")
+        raise UsageError("name the files or folders to gate, or pass manifests on standard input")
     options = _options(arguments)
     documents = manifests.read(arguments.paths or ["-"])
     objects = manifests.all_objects(documents)
@@ -56,9 +56,11 @@ def _options(arguments: Namespace) -> Options:
     if arguments.remove:
         for flag in ("crd", "config", "sample", "sidecar_patch"):
             if getattr(arguments, flag):
-                raise UsageError(f"--remove takes the whole gate out, so it cannot use --{flag.replace('_', '-')}")
+                raise UsageError(
+                    f"--remove removes the whole gate, so it cannot be used with --{flag.replace('_', '-')}"
+                )
     elif arguments.image is None:
-        raise UsageError("name the readygate image that you built with --image")
+        raise UsageError("--image is required; give the name of the readygate image that you built")
     elif not arguments.image or not arguments.image.isprintable() or " " in arguments.image:
         raise UsageError(f"--image: {arguments.image!r} is not an image's name")
     return Options(
@@ -79,7 +81,7 @@ def _write_component(folder: Path, files: dict[str, str]) -> None:
     try:
         for path in (folder / name for name in {*files, "kustomization.yml", "Kustomization"}):
             if path.exists() and HEADER.strip().encode() not in path.read_bytes():
-                raise UsageError(f"--kustomize: {path} was not written by `inject`; choose a folder of its own")
+                raise UsageError(f"--kustomize: {path} was not written by `inject`; choose a new or empty folder")
         folder.mkdir(parents=True, exist_ok=True)
         for name, text in files.items():
             (folder / f".{name}.new").write_text(text, "utf-8")

@@ -138,7 +138,7 @@ def _entry(pairs: dict[str, tuple[Node, Node]], path: str) -> ConfiguredCheck:
             if key != named[0]:
                 raise ValueError(f"{named[0]!r} and {key!r} are both kinds; start a new check with '- '")
     if not named:
-        raise ValueError(f"it has no kind; add one of: {', '.join(kinds.names())}")
+        raise ValueError(f"the check has no kind; add one of: {', '.join(kinds.names())}")
     kind = named[0]
     body = pairs[kind][1]
     struct = kinds.load(kind)
@@ -148,5 +148,5 @@ def _entry(pairs: dict[str, tuple[Node, Node]], path: str) -> ConfiguredCheck:
     settings = _struct({key: pairs[key] for key in shared if key in pairs}, Settings, path)
     entry = ConfiguredCheck(kind, check, **msgspec.structs.asdict(settings))
     if re.search("[\x00-\x1f\x7f-\x9f\u2028\u2029]", entry.name) or len(entry.name) > MAX_NAME:
-        raise ValueError(f"its name must be one line of at most {MAX_NAME} characters; set `name`")
+        raise ValueError(f"the check's name must be one line of at most {MAX_NAME} characters; set `name`")
     return entry

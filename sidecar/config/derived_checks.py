@@ -74,7 +74,7 @@ class _ExactCrdCheck(CrdCheck, frozen=True):
     def outdated_schema(self, schemas: dict[str, crd_schema.Schema]) -> NotReady | None:
         if missing := sorted(self.paths - crd_schema.field_paths(schemas)):
             more = f" and {len(missing) - MAX_NAMED} more" if len(missing) > MAX_NAMED else ""
-            cause = f"its schema has no {', '.join(missing[:MAX_NAMED])}{more}"
+            cause = f"the CRD's schema has no {', '.join(missing[:MAX_NAMED])}{more}"
             return NotReady("FieldMissing", cause, UPGRADE_IT, poll=False)
         return None
 

@@ -42,7 +42,7 @@ def load(kind: str) -> type[Check]:
     plugins = [plugin for plugin in _plugins() if plugin.name == kind]
     packages = ["readygate"] * (kind in BUILT_IN) + [p.dist.name if p.dist else p.module for p in plugins]
     if len(packages) > 1:
-        raise ValueError(f"the packages {' and '.join(sorted(packages))} each claim {kind!r}; uninstall one")
+        raise ValueError(f"the packages {' and '.join(sorted(packages))} each provide {kind!r}; uninstall one")
     if kind in BUILT_IN:
         loaded = getattr(import_module(f"sidecar.checks.{kind}"), f"{kind.capitalize()}Check")
     else:

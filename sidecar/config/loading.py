@@ -110,9 +110,9 @@ def parse(text: str | bytes, source: str) -> Config:
 def _parse(text: str | bytes) -> Config:
     documents = yamltree.parse(text, unique_keys=True)
     if not documents:
-        raise ValueError("it is empty; list checks under `checks:`, or write `checks: []` for none")
+        raise ValueError("the configuration is empty; list checks under `checks:`, or write `checks: []` for none")
     if len(documents) > 1:
-        raise yamltree.YamlError(documents[1].start, "a second document; put all checks in one `checks:` list")
+        raise yamltree.YamlError(documents[1].start, "this is a second document; put all checks in one `checks:` list")
     root = documents[0]
     if not isinstance(root.value, dict):
         raise yamltree.YamlError(root.start, "the file must start with `checks:`, and list the checks under it")

@@ -59,7 +59,9 @@ def _match_with_earlier_run(operator: Operator, generated: list[Manifest], chang
         elif id(old) in replaced:
             replaced[id(old)] = _updated(old, manifest)
             if _grants(old) - _grants(manifest):
-                change.notes.append(f"replaced the rules of {old['kind']} {name_of(old)}; keep your own in another")
+                change.notes.append(
+                    f"replaced the rules of {old['kind']} {name_of(old)}; keep your own rules in another role"
+                )
         else:
             raise ValueError(f"the input has a {manifest['kind']} {name_of(manifest)} already; rename it")
     change.notes.extend(

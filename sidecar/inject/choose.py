@@ -71,9 +71,9 @@ def choose_namespace(inventory: Inventory, workload: Workload, given: str) -> tu
     named.discard("")
     if len(named) != 1:
         found = f"they name {' and '.join(sorted(named))}" if named else "RBAC needs it"
-        raise ValueError(f"the manifests do not tell the operator's namespace ({found}); give it with -n")
+        raise ValueError(f"the manifests do not show the operator's namespace ({found}); give it with -n")
     namespace = _checked_namespace(named.pop())
-    return namespace, [f"the manifests point to namespace {namespace}; install there, or give another with -n"]
+    return namespace, [f"the manifests refer to namespace {namespace}; install them there, or give another with -n"]
 
 
 def _choices(workloads: list[Workload]) -> str:

@@ -124,7 +124,7 @@ def _inline_value(config: Config, earlier: Earlier) -> str:
         routes = {"earlyRoute": list(config.early_route)} if config.early_route else {}
         text = block_text(routes | {"checks": [check.to_config() for check in config.checks]})
     value = inline.escape(text, earlier.value)
-    loading.parse(text, "the checks that the input calls for")  # The sidecar must not exit on them.
+    loading.parse(text, "the checks that the input needs")  # The sidecar must not exit on them.
     return value
 
 

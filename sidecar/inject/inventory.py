@@ -47,7 +47,7 @@ class Inventory:
     def require_owned_crds(self) -> None:
         if self.csv and (missing := self.csv.owned_crds - self.crds.keys()):
             raise ValueError(
-                f"the {olm.KIND} owns {', '.join(sorted(missing))}, which the input lacks; "
+                f"the {olm.KIND} owns {', '.join(sorted(missing))}, which the input does not have; "
                 "pass the bundle's folder of manifests with --crd"
             )
 

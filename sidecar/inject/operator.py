@@ -53,7 +53,7 @@ class Operator:
         if not (port := service.spec.tcp_port(reference.port)):
             raise ValueError(f"a webhook calls port {reference.port} of Service {name}, which has no such port")
         if not (number := self.target_of(port)):
-            raise ValueError(f"Service {name} targets a port {port.target_port!r} that the pod lacks")
+            raise ValueError(f"Service {name} targets a port {port.target_port!r} that the pod does not have")
         return number
 
     def target_of(self, port: ServicePort) -> int | None:

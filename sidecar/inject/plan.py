@@ -52,7 +52,7 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options, routed: se
     derived_names, written_names = ({check.name for check in checks} for checks in (derived, written))
     checks = merge(derived, (check for check in crds if check.name not in derived_names), samples, written)
     notes += (
-        f"kept your {name} in place of the one that the manifests call for"
+        f"kept your {name} in place of the check that `inject` would add"
         for name in sorted(derived_names & written_names)
     )
 
@@ -92,7 +92,7 @@ def _from_manifests(
                 left_out.add(check.name)
         elif part := peers.own_part(operator, check):
             if not inventory.shows_webhooks_of(check):
-                notes.append(f"{check.name} has no webhooks, so the gate waits up to a minute for some to be filled in")
+                notes.append(f"{check.name} has no webhooks, so the gate waits up to a minute for them")
             checks.append(_with_port(operator, part, inventory.clients_of(check)))
     for manifest, api in zip(inventory.of(API_REGISTRATION, "APIService"), inventory.api_services, strict=True):
         if not api.spec.service or operator.is_left_to_peer(api.spec.service):
@@ -108,7 +108,7 @@ def _from_manifests(
 def _why_not_checked(operator: Operator, api: ApiService, early_route: bool) -> str:
     assert api.spec.service
     if operator.own_service(api.spec.service):
-        return "" if early_route else "this pod serves it, which only the early route could prove"
+        return "" if early_route else "this pod serves it, so it can be checked only with the early route"
     has_server = any(operator.inventory.served_by(w, [api.spec.service]) for w in operator.inventory.workloads)
     return "" if has_server else "the input does not show which pods serve it"
 

@@ -87,5 +87,5 @@ def _check_sidecar(workload: Workload) -> None:
         if str(mount.get("name")) not in volumes:
             listed = ", ".join(sorted(volumes)) or "none"
             raise ValueError(
-                f"the sidecar mounts the volume {mount.get('name')!r}, which the pod lacks; it has: {listed}"
+                f"the sidecar mounts the volume {mount.get('name')!r}, which is not one of the pod's: {listed}"
             )

@@ -36,7 +36,9 @@ def add_probes(workload: Workload, editor: Editor, webhook_ports: set[int]) -> l
             editor.set(f"{path}/lifecycle/preStop", {"sleep": {"seconds": PRE_STOP_SLEEP}})
             grace_period = workload.pod.termination_grace_period_seconds + PRE_STOP_SLEEP
             editor.set(f"{POD}/terminationGracePeriodSeconds", grace_period)
-            notes.append(f"container {container.name} sleeps {PRE_STOP_SLEEP}s before it stops, to outlive its route")
+            notes.append(
+                f"container {container.name} sleeps {PRE_STOP_SLEEP}s before it stops, while calls move to the new pod"
+            )
     return notes
 
 

@@ -21,11 +21,13 @@ def objects_for(operator: Operator, config: Config) -> tuple[list[Manifest], lis
         permissions.append(SERVICES.permission(["patch"], service, operator.namespace))
         permissions.append(PODS.permission(["list", "watch"], namespace=operator.namespace))
 
-    notes = [f"granted what the gate needs to service account {account}, which the operator shares"]
+    notes = [f"granted the gate's permissions to service account {account}, which the operator uses too"]
     for spelling, guess in install.guesses.items():
         scope = "namespaced" if guess.namespaced else "cluster-wide"
         name = spelling.partition(".")[0]
-        notes.append(f"RBAC takes {name} to be the {scope} {guess.full_name}; if it is not, the log will give the rule")
+        notes.append(
+            f"RBAC takes {name} to be the {scope} {guess.full_name}; if that is wrong, the sidecar's log gives the rule"
+        )
     for namespace in sorted({permission.namespace for permission in permissions}):
         if operator.is_in_csv and namespace not in ("", operator.namespace):
             notes.append(f"warning: OLM cannot make a Role in namespace {namespace}, so its rules cover the cluster")

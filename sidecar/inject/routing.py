@@ -51,7 +51,7 @@ def choose_routing(
     for dry_run in (dry_run for dry_run in dry_runs if isinstance(dry_run.check.check, ApplyCheck)):
         if hook := next((hook for hook in unusable if hook.covers_create(dry_run.resource)), None):
             why = f"webhook {hook.name} cannot work until the pod is Ready"
-            raise ValueError(f"{dry_run.check.name} would wait for ever: {why}; leave that check out")
+            raise ValueError(f"{dry_run.check.name} would wait forever: {why}; leave that check out")
     called = [reference for reference in inventory.webhook_references() if not operator.is_left_to_peer(reference)]
     guessed, notes = _guessed_services(operator, checks)
     # A Service whose webhooks have no check may come later than the pod, and a missing Service would hold the gate.
@@ -75,11 +75,13 @@ def choose_routing(
         elif not any((r.namespace, r.name) == (reference.namespace, reference.name) for r in passed):
             unproved |= {reference.name} - set(early_route)
 
-    notes += (f"early route: the sidecar may patch Service {name}, to prove the route to it" for name in early_route)
+    notes += (
+        f"early route: the sidecar may patch Service {name}, to test the route to the webhook" for name in early_route
+    )
     if unproved:
         why = "no dry run would pass through it" if early else "the early route is off"
         notes.append(
-            f"the route to Service {min(unproved)} is not proved, because {why}; minReadySeconds is at least "
+            f"the route to Service {min(unproved)} is not tested, because {why}; minReadySeconds is at least "
             f"{MIN_READY_SECONDS} instead, which Helm 3 and `kubectl wait` on a pod ignore"
         )
     ports = {operator.local_port(reference) for reference in called}
@@ -159,13 +161,13 @@ def _refuse_endless_checks(
 ) -> None:
     for configured in checks:
         if install.waits_for(configured, operator.workload):
-            raise ValueError(f"{configured.name} would wait for ever: that is the workload being gated")
+            raise ValueError(f"{configured.name} would wait forever: that is the workload being gated")
     for dry_run in (dry_run for dry_run in unrouted if isinstance(dry_run.check.check, ApplyCheck)):
         for service in map(
             operator.own_service, _passes_through(operator, dry_run, _checked_configurations(operator, checks))
         ):
             if service and not service.spec.publish_not_ready_addresses:
                 raise ValueError(
-                    f"{dry_run.check.name} would wait for ever: it needs a webhook that only this pod serves; "
+                    f"{dry_run.check.name} would wait forever: it needs a webhook that only this pod serves; "
                     "use --early-route, or leave that check out"
                 )

@@ -81,7 +81,7 @@ def egress_policy(operator: Operator) -> tuple[list[Manifest], list[str]]:
         "egress": [{"ports": [{"protocol": "TCP", "port": port} for port in API_PORTS]}],
     }
     return [policy], [
-        f"warning: NetworkPolicy {limiting[0].metadata.name} keeps the pod from the API server, so the new policy "
+        f"warning: NetworkPolicy {limiting[0].metadata.name} blocks the API server for this pod, so the new policy "
         f"{name_of(policy)} lets it reach TCP ports {', '.join(map(str, API_PORTS))} anywhere; to allow less, add a "
         "rule of your own for the API server"
     ]
@@ -97,7 +97,7 @@ def warnings(operator: Operator) -> Iterator[str]:
     workload = operator.workload
     if workload.kind == "Deployment" and _is_available_with_no_pod(workload.spec):
         yield (
-            "warning: its strategy lets every pod be unavailable, so it is Available with no pod ready, which no "
+            "warning: the strategy lets every pod be unavailable, so the workload is Available with no pod, which no "
             "gate can prevent; set maxUnavailable to 0, or wait with `kubectl rollout status`"
         )
     for version in ("autoscaling/v1", "autoscaling/v2"):

@@ -30,7 +30,7 @@ class Timeline:
         hook = annotation(manifest, _HELM_HOOK)
         is_deleted = "succeeded" in annotation(manifest, "helm.sh/hook-delete-policy")
         if hook and is_deleted:
-            return "as a Helm hook, it is not there while the pod starts"
+            return "it is a Helm hook, which does not exist while the pod starts"
         return self._why_later(manifest)
 
     def why_webhooks_cannot_work(self, manifest: Manifest, references: list[ServiceReference]) -> str:
@@ -38,13 +38,13 @@ class Timeline:
         for shipped, service in zip(self._inventory.of("v1", "Service"), self._inventory.services, strict=True):
             is_called = any(refers_to(reference, service) for reference in references)
             if is_called and (why := self._why_later(shipped)):
-                return f"its Service {name_of(shipped)} is not there in time: {why}"
+                return f"its Service {name_of(shipped)} is created too late: {why}"
         for workload in self._inventory.workloads:
             is_other_server = workload is not self._operator.workload and self._inventory.served_by(
                 workload, references
             )
             if is_other_server and (why := self._why_later(workload.manifest)):
-                return f"{workload.title}, which serves it, is not there in time: {why}"
+                return f"{workload.title}, which serves it, is created too late: {why}"
         return self._why_no_ca_bundle(manifest) if references and _lacks_ca_bundle(manifest) else ""
 
     def _why_later(self, manifest: Manifest) -> str:

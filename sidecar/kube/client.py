@@ -138,7 +138,7 @@ class Client:
 
     @contextmanager
     def _network_errors(self, request: Request) -> Iterator[None]:
-        remedy = "check that the API server is up, and that no network policy or mesh proxy is in the way"
+        remedy = "check that the API server is up, and that no network policy or mesh proxy blocks it"
         try:
             yield
         except NotReady:
@@ -153,7 +153,7 @@ class Client:
             # When one connection dies in silence, the idle connections beside it are likely dead too.
             self._outdated |= not request.server
             if "watch" in (request.query or ()):
-                raise Unknown("WatchLost", "the watch went silent", remedy) from None
+                raise Unknown("WatchLost", "the API server stopped answering a watch", remedy) from None
             self._slow.add(_key(request))
             raise Unknown("ApiUnreachable", "the API server did not answer in time", remedy) from None
         except Exception as error:  # Also a token file that vanished, and a session closed under a request.
@@ -169,7 +169,7 @@ class Client:
             self._outdated = True  # The token may have been rotated.
             if self._credentials:
                 self._credentials.was_refused()
-            return Unknown("Unauthorized", cause, "renew the credentials; they are read again on each try")
+            return Unknown("Unauthorized", cause, "renew the credentials; readygate reads them again by itself")
         if answer.status in (403, 405):  # Some aggregated APIs cannot be watched.
             return Forbidden("Forbidden", answer.message, request.needs.remedy() if request.needs else "")
         return Throttled("Throttled", cause) if answer.status == 429 else ServerError("ApiError", cause)

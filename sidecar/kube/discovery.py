@@ -63,7 +63,11 @@ class Discovery:
             return found
         if any(spelling.endswith(f".{group}") for group in catalog.stale_groups):
             raise Broken("KindNotServed", f"the server behind the APIService for {spelling} is not answering")
-        raise NotReady("KindNotServed", f"{spelling.rstrip('.')} is not in discovery", "install what provides it")
+        raise NotReady(
+            "KindNotServed",
+            f"{spelling.rstrip('.')} is not in discovery",
+            "install the CRD or APIService for this kind",
+        )
 
     async def find(self, group: str, plural: str, version: str = "") -> Resource | None:
         catalog = await self._catalog("/apis" if group else "/api")

@@ -102,7 +102,7 @@ class Login:
             with suppress(ProcessLookupError):
                 process.kill()
         if process.returncode:
-            raise self._error(f"exited with code {process.returncode}", "read its message, and log in again")
+            raise self._error(f"exited with code {process.returncode}", "read the plugin's message, and log in again")
         return output
 
     def _parse(self, output: bytes) -> Credential:

@@ -184,7 +184,7 @@ class Watch:
             if catching_up:
                 catching_up.cancel()
         if not ended_whole or (self._clock.now() - began < SHORTEST_STREAM and store.version == version):
-            raise Unknown("WatchLost", "the connection of the watch was cut")
+            raise Unknown("WatchLost", "the connection of a watch was closed unexpectedly")
 
     def _caught_up(self) -> None:
         self.state = WatchState.STREAMING

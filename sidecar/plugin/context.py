@@ -107,7 +107,7 @@ class Context:
         await self._cluster.servers.ask_each(urls, ask)
 
     async def namespace(self) -> str:
-        """The namespace for objects that name none: the pod's, or the one from `-n` or the kubeconfig."""
+        """The namespace the namespace for objects that name none: the pod's, or the one from `-n` or the kubeconfig."""
         with self._reads.waiting_for_api(cached=True):
             return await self._cluster.client.namespace()
 
@@ -149,7 +149,9 @@ class Context:
         """Makes the rest of this probe a last step. Raises NotReady until the other checks are ready."""
         self._attempt.reached_last_step = True
         if not self._attempt.others.are_ready():
-            raise Deferred("WaitingForOtherChecks", "its last step follows the other checks", poll=False)
+            raise Deferred(
+                "WaitingForOtherChecks", "the last step of this check runs when the other checks are ready", poll=False
+            )
 
     def calls_operator(self) -> None:
         """Says that this probe calls the operator in this pod. After its restart, `/recheck` waits for such checks."""

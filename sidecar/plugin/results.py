@@ -44,14 +44,14 @@ class Result(NamedTuple):
 
 
 READY = Result(State.READY, "Ready")
-NOT_CHECKED = Result(State.PENDING, "NotChecked", "its first probe has not ended yet")
+NOT_CHECKED = Result(State.PENDING, "NotChecked", "the first probe of this check has not ended yet")
 
 
 def result_of(error: NotReady | None, *, invert: bool = False) -> Result:
     """The result of a probe that raised this error, or that returned."""
     if error is None:
         if invert:
-            return Result(State.PENDING, "Inverted", "the check passes, and `invert` waits until it does not")
+            return Result(State.PENDING, "Inverted", "the check passes, and `invert` waits for it to fail")
         return READY
     if invert and not isinstance(error, Unknown | Broken | Deferred):
         return READY

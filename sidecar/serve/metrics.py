@@ -36,25 +36,37 @@ class Metrics(Collector):
         yield GaugeMetricFamily("readygate_open", "Whether the gate is open.", saved.was_open)
         yield GaugeMetricFamily("readygate_resting", "Whether the worker has exited to rest.", self.resting)
         yield GaugeMetricFamily(
-            "readygate_forced_open", "Whether READYGATE_OPEN_AFTER opened it.", bool(saved.forced_open)
+            "readygate_forced_open", "Whether READYGATE_OPEN_AFTER opened the gate.", bool(saved.forced_open)
         )
         if saved.time_to_open is not None:
-            text = "From start until the gate first opened."
+            text = "Seconds from the start until the gate first opened."
             yield GaugeMetricFamily("readygate_time_to_ready_seconds", text, saved.time_to_open)
         yield CounterMetricFamily("readygate_api_requests", "Requests to the API server.", self.api_requests)
         yield CounterMetricFamily("readygate_worker_deaths", "Workers that died and were replaced.", self.deaths)
-        yield CounterMetricFamily("readygate_config_reloads", "Changed files that were loaded.", saved.reloads)
-        yield CounterMetricFamily("readygate_config_reload_failures", "Files that were bad.", saved.reload_failures)
-        yield GaugeMetricFamily("readygate_config_valid", "Whether the file is good now.", saved.config_is_valid)
+        yield CounterMetricFamily(
+            "readygate_config_reloads", "Changes of the configuration file that were loaded.", saved.reloads
+        )
+        yield CounterMetricFamily(
+            "readygate_config_reload_failures",
+            "Changes of the configuration file that were refused.",
+            saved.reload_failures,
+        )
+        yield GaugeMetricFamily(
+            "readygate_config_valid", "Whether the configuration file is valid now.", saved.config_is_valid
+        )
         yield from self._checks()
         yield from self._processes()
 
     def _checks(self) -> Iterator[Metric]:
         labels = ["check", "state"]
-        states = GaugeMetricFamily("readygate_check_state", "1 for the state that it is in.", labels=labels)
-        moves = CounterMetricFamily("readygate_check_transitions", "Times it entered a state.", labels=labels)
+        states = GaugeMetricFamily("readygate_check_state", "1 for the state that the check is in.", labels=labels)
+        moves = CounterMetricFamily(
+            "readygate_check_transitions", "How often the check has entered a state.", labels=labels
+        )
         times = GaugeMetricFamily(
-            "readygate_check_time_to_ready_seconds", "From start until it was first ready.", labels=["check"]
+            "readygate_check_time_to_ready_seconds",
+            "Seconds from the start until the check was first ready.",
+            labels=["check"],
         )
         for name in self.gate.results:
             history = self.saved.checks.get(name) or CheckHistory()

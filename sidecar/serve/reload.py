@@ -56,7 +56,7 @@ class Reloader:
         try:
             config = self._accept(found)
         except UsageError as error:
-            self._reject(error, "fix the file; until then the last good configuration stays")
+            self._reject(error, "fix the file; until then the sidecar uses the last valid configuration")
             return None
         self._saved.reloads += 1
         log.info("configuration reloaded", checks=len(config.checks))

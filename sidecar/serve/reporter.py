@@ -34,7 +34,7 @@ class Reporter:
         write(f"check {result.state}", **_fields(name, result))
         if result.is_warning:
             self._events.post(
-                WARNING, f"Going on although {name} has a problem ({result.reason}); see the sidecar's log"
+                WARNING, f"Continuing although {name} has a problem ({result.reason}); see the sidecar's log"
             )
 
     def gate_changed(self, is_open: bool) -> None:

@@ -27,4 +27,4 @@ class _ForcedOpen(Check, frozen=True):
     cause: str
 
     async def probe(self, context: Context) -> None:
-        context.delay(NotReady("ForcedOpen", self.cause, "fix that, and then remove READYGATE_OPEN_AFTER"), 0)
+        context.delay(NotReady("ForcedOpen", self.cause, "fix those checks, and then remove READYGATE_OPEN_AFTER"), 0)

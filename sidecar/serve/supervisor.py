@@ -83,7 +83,7 @@ class Supervisor:
         try:
             self._worker = os.fork()
         except OSError as error:  # The pod is out of memory or of process ids.
-            self._exit_cause = f"it could not be started: {error.strerror}"
+            self._exit_cause = f"the worker could not be started: {error.strerror}"
         else:
             if not self._worker:
                 ours.close()
@@ -172,5 +172,5 @@ class Supervisor:
 
 def _describe_exit(code: int) -> str:
     if code == -signal.SIGKILL:
-        return f"it was killed by signal {-code}, perhaps for reaching the memory limit"
-    return f"it was killed by signal {-code}" if code < 0 else f"it exited with code {code}"
+        return f"the worker was killed by signal {-code}, perhaps at the memory limit"
+    return f"the worker was killed by signal {-code}" if code < 0 else f"the worker exited with code {code}"

@@ -18,7 +18,7 @@ def test_the_gate_and_wait_are_pending_until_the_new_crd_is_there(api, plane, cr
     sidecar = as_admin(injected_config(run("inject", "--image=x", STALE / "new.yaml").stdout))
     sidecar.says("SchemaOutdated")
     checked = run("check", "-f", STALE / "new.yaml", "--kubeconfig", plane.kubeconfig)
-    assert "its schema has no v1.spec.colour" in checked.stdout
+    assert "the CRD's schema has no v1.spec.colour" in checked.stdout
     api.apply(new)
     sidecar.opens()
     assert api.dry_run(sample).status == 201

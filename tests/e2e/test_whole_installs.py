@@ -78,7 +78,7 @@ def new_install(node, stack, tmp_path):
 
 @pytest.mark.parametrize("slowest", ["convert", "admit", "api"])
 def test_three_workloads_of_which_one_serves_an_aggregated_api(slow_proxy, new_install, node, slowest):
-    """One configuration has a webhook in each of two workloads, so a plain check of it would wait for ever."""
+    """One configuration has a webhook in each of two workloads, so a plain check of it would wait forever."""
     install = new_install()
     kinds = {"convert": "Deployment", "admit": "DaemonSet", "api": "StatefulSet"}
     definition = objects.converted_crd(install.client("convert"))

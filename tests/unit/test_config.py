@@ -70,7 +70,7 @@ def test_crd_names_as_people_and_kubectl_write_them():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "c.yaml: it is empty; list checks under `checks:`, or write `checks: []` for none"),
+        ("", "c.yaml: the configuration is empty; list checks under `checks:`, or write `checks: []` for none"),
         ("checks:\n", "c.yaml:1:8: checks: it is empty; give it a value"),
         ("check: []", "c.yaml:1:1: unknown key 'check'; did you mean 'checks'?"),
         ("{}", "c.yaml:1:1: the key 'checks' is missing; add it"),
@@ -80,7 +80,7 @@ def test_crd_names_as_people_and_kubectl_write_them():
         ),
         ("- crd: a.b.c", "c.yaml:1:1: the file must start with `checks:`, and list the checks under it"),
         ("checks: []\nchecks: []", "c.yaml:2:1: the key 'checks' is there twice; remove one"),
-        ("checks: []\n---\nchecks: []", "c.yaml:3:1: a second document; put all checks in one `checks:` list"),
+        ("checks: []\n---\nchecks: []", "c.yaml:3:1: this is a second document; put all checks in one `checks:` list"),
         ("checks:\n- crds: a.b.c", "c.yaml:2:3: checks[0]: unknown kind 'crds'; did you mean 'crd'?"),
         ("checks:\n- crd: a.b.c\n  timout: 1", "c.yaml:3:3: checks[0]: unknown key 'timout'; did you mean 'timeout'?"),
         (
@@ -119,7 +119,7 @@ def test_a_mistake_is_named_with_its_place_and_its_fix(text, message):
     [
         ("[unclosed", "not valid YAML"),
         ("a.b.c", "expected a mapping"),
-        ("{name: x}", "it has no kind"),
+        ("{name: x}", "the check has no kind"),
         ("crd:", "it is empty"),
         ("crd: [a.b.c]", "expected a single value, not a list"),
         ("crd: {name: a.b.c, port: 70000}", "<= 65535"),
@@ -155,7 +155,7 @@ def test_a_mistake_is_named_with_its_place_and_its_fix(text, message):
         ("resource: {ref: pod/x, cel: 'status.'}", "`cel` is not valid"),
         ("resource: {ref: pod/x, cel: '1 + 1'}", "true or false"),
         ("resource: pod/../secrets/x", "not a reference"),
-        ("file: *nowhere", "no &nowhere"),
+        ("file: *nowhere", "*nowhere needs an anchor"),
     ],
 )
 def test_a_bad_check_is_refused(check, words):
@@ -208,7 +208,7 @@ def test_validate_lists_the_environments_checks_before_the_files(tmp_path):
         ({"READYGATE_INLINE_CONFIG": "checks: [{fiel: /}]"}, "READYGATE_INLINE_CONFIG:1:11: checks[0]: unknown kind"),
         ({"READYGATE_INLINE_CONFIG": "checks: []", "READYGATE_CONFIG": "/dev/null"}, "there is both"),
         ({"READYGATE_CRDS": "a.b.c", "READYGATE_OPEN_AFTER": "now"}, "READYGATE_OPEN_AFTER: 'now' is not a duration"),
-        ({"READYGATE_CONFIG": "/dev/null"}, "/dev/null: it is empty"),
+        ({"READYGATE_CONFIG": "/dev/null"}, "/dev/null: the configuration is empty"),
         ({"READYGATE_CRDS": "a.b.c", "READYGATE_LISTEN": "8711"}, "READYGATE_LISTEN: '8711' is not an address"),
         ({"READYGATE_CRDS": "a.b.c", "READYGATE_LOG_LEVEL": "loud"}, "READYGATE_LOG_LEVEL: 'loud' is not known"),
     ],

@@ -12,7 +12,7 @@ from sidecar.config import kinds, loading
 from tests.lab.docs import blocks
 from tests.lab.sidecar import ROOT, run
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 EXAMPLES = [block for page in ("checks", "configuration") for block in blocks(page, "yaml")]
 
 

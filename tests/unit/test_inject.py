@@ -158,7 +158,7 @@ def test_the_early_route_and_the_dry_run_can_be_declined():
 
 
 def test_a_sample_needs_the_early_route(sample):
-    assert "apply/gizmo would wait for ever" in refusal(FIXTURE, "--sample", sample, "--no-early-route")
+    assert "apply/gizmo would wait forever" in refusal(FIXTURE, "--sample", sample, "--no-early-route")
     output = gate(FIXTURE, "--sample", sample, "--no-dry-run-checks")
     assert (output.checks[-1], output.early_route) == (
         {"apply": {"object": SAMPLE}, "name": "apply/gizmo"},
@@ -181,9 +181,9 @@ def test_there_is_no_sleep_where_pods_never_overlap_or_the_operator_has_a_hook()
 
 
 def test_one_replica_with_max_unavailable_1_is_pointed_out():
-    assert "Available with no pod ready" in gate(plain(strategy={"rollingUpdate": {"maxUnavailable": 1}})).notes
-    assert "Available with no pod ready" in gate(plain(strategy={"rollingUpdate": {"maxSurge": 0}})).notes
-    assert "Available with no pod ready" not in gate(plain()).notes
+    assert "Available with no pod," in gate(plain(strategy={"rollingUpdate": {"maxUnavailable": 1}})).notes
+    assert "Available with no pod," in gate(plain(strategy={"rollingUpdate": {"maxSurge": 0}})).notes
+    assert "Available with no pod," not in gate(plain()).notes
 
 
 def test_the_token_is_mounted_for_the_sidecar_alone_where_automount_is_off():
@@ -239,11 +239,11 @@ def test_an_image_stays_one_value():
         ("", "no Deployment, StatefulSet, DaemonSet or"),
         ([objects.crd()], "no Deployment, StatefulSet, DaemonSet or"),
         (plain()[1:], "nothing to check"),
-        ("{{- if .Values.on }}\n" + FIXTURE, "unrendered Helm template"),
-        (FIXTURE.replace("image: gizmo", "image: {{ .Values.image }}"), "unrendered Helm template"),
-        (FIXTURE.replace("image: gizmo", 'image: "{{ .Values.image }}"'), "unrendered Helm template"),
+        ("{{- if .Values.on }}\n" + FIXTURE, "this is a Helm template"),
+        (FIXTURE.replace("image: gizmo", "image: {{ .Values.image }}"), "this is a Helm template"),
+        (FIXTURE.replace("image: gizmo", 'image: "{{ .Values.image }}"'), "this is a Helm template"),
         (FIXTURE + "---\nreplicas: 3\n", "standard input:87:1: this is not a Kubernetes object"),
-        (FIXTURE.replace("targetPort: webhook", "targetPort: other"), "a port 'other' that the pod lacks"),
+        (FIXTURE.replace("targetPort: webhook", "targetPort: other"), "a port 'other' that the pod does not have"),
         (FIXTURE.replace("targetPort: webhook", "targetPort: -1"), "crd.port: Expected `int` >= 1"),
         (plain(containers="none"), "Deployment op: Expected `array`, got `str`"),
         (plain(containers=[{"name": "readygate"}]), "called readygate already"),
@@ -346,7 +346,7 @@ def test_an_api_service_becomes_a_check():
 
 def test_a_check_on_the_gated_workload_is_refused(tmp_path):
     config = write_checks(tmp_path / "c.yaml", [{"resource": "deploy/gizmo"}])
-    assert "would wait for ever" in refusal(FIXTURE, "--config", config)
+    assert "would wait forever" in refusal(FIXTURE, "--config", config)
 
 
 def test_a_later_run_follows_a_rename_and_restores_the_probe():

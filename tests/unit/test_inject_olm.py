@@ -62,7 +62,7 @@ def test_a_later_run_updates_it_and_remove_restores_it(version):
 
 
 def test_the_csv_alone_needs_the_bundles_crds(version, tmp_path):
-    assert "owns widgets.example.com, which the input lacks" in refusal([version])
+    assert "owns widgets.example.com, which the input does not have" in refusal([version])
     (tmp_path / "crd.yaml").write_text(yaml.safe_dump(DEFINITION))
     assert objects.parse(gated([version], "--crd", tmp_path)) == objects.parse(gated([DEFINITION, version]))[1:]
 

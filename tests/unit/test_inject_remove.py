@@ -36,8 +36,8 @@ def test_remove_says_when_there_is_nothing_to_remove():
     result = run("inject", "--remove", stdin=FIXTURE)
     assert (result.stdout, "nothing was removed" in result.stderr) == (FIXTURE, True)
     assert "from: gizmos/deployment/gizmo" in refusal(gate(FIXTURE).text, "--remove", "--deployment=typo")
-    assert "cannot use --crd" in refusal(FIXTURE, "--remove", "--crd=a.b.c")
-    assert "with --image" in run("inject", stdin=FIXTURE).stderr
+    assert "cannot be used with --crd" in refusal(FIXTURE, "--remove", "--crd=a.b.c")
+    assert "--image is required" in run("inject", stdin=FIXTURE).stderr
 
 
 def in_order(text):

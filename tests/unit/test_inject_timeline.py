@@ -67,7 +67,7 @@ CASES = {
     ),
     "the Service is in a later wave": (
         lambda i: i.annotate(i.service, {WAVE: "1"}),
-        "its Service op is not there in time",
+        "its Service op is created too late",
     ),
 }
 

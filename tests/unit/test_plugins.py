@@ -95,7 +95,7 @@ def test_two_packages_may_not_claim_one_kind(tmp_path, kind, packages):
     plugins.install(tmp_path, "one", kind, UNRULY)
     result = validate(tmp_path, [{kind: "x"}], plugins.install(tmp_path, "two", kind, UNRULY))
     assert result.returncode == 2
-    assert f"the packages {packages} each claim '{kind}'" in result.stderr
+    assert f"the packages {packages} each provide '{kind}'" in result.stderr
 
 
 def test_cel_without_the_extra_says_how_to_get_it(tmp_path):

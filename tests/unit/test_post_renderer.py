@@ -47,6 +47,6 @@ def test_the_reason_for_a_failure_and_each_warning_are_shown(version, run, tmp_p
         return run([*UNPRIVILEGED, *helm.command, "template", chart, *post_renderer(*arguments)], helm.env, tmp_path)
 
     code, text = template("--image=x")
-    assert (code, text.count("warning: its strategy lets every pod be unavailable")) == (0, 1)
+    assert (code, text.count("warning: the strategy lets every pod be unavailable")) == (0, 1)
     code, text = template("--image=x", "--deployment=typo")
     assert (code, "readygate: 'typo' does not name one workload" in text) == (1, True)

@@ -81,7 +81,7 @@ async def test_exec_leaves_no_child_behind(checking, tmp_path, ending, reason):
 def test_exec_output_is_bounded(start):
     sidecar = start([{"exec": ["sh", "-c", "head -c 300000000 /dev/zero; echo the end; exit 3"], "timeout": "1m"}])
     cause = sidecar.says("CommandFailed")["cause"]
-    assert cause.startswith("it exited 3")
+    assert cause.startswith("the command exited with code 3")
     assert cause.endswith("the end")
     assert len(cause) < 600
     assert sidecar.memory("VmHWM") < 100

@@ -66,8 +66,8 @@ _CONVERSION = r"conversion webhook for \S+ \S+ "
 _NOT_DECODED = r"failed to create typed patch object"
 _CALL = rf'(failed calling webhook "[^"]*"|{_CONVERSION}failed): (failed to call webhook: )?'
 _POST = rf'{_CALL}Post "[^"]*": '
-_SEE_PODS, _SEE_LOG = "look at the webhook's pods", "look at the webhook's log"
-_FIX_OBJECT = "make the object fit the schema"
+_SEE_PODS, _SEE_LOG = "check the webhook's pods", "read the webhook's log"
+_FIX_OBJECT = "change the object so that it matches the schema"
 _UNREACHABLE = Meaning.WEBHOOK_UNREACHABLE
 
 # The first pattern that matches wins.
@@ -76,7 +76,7 @@ _REFUSALS = (
     (rf"{_POLICY_DENIED}failed to configure", Refusal(Meaning.NOT_CONFIGURED, "PolicyNotReady")),
     (
         rf"{_POLICY_DENIED}(.* resulted in error|compilation (error|failed)|validation failed due to)",
-        Refusal(Meaning.ADMISSION_ERROR, "PolicyFailed", "look at the policy's expressions"),
+        Refusal(Meaning.ADMISSION_ERROR, "PolicyFailed", "check the policy's expressions"),
     ),
     (_POLICY_DENIED, Refusal(Meaning.DENIED, "Denied")),
     (r"status unknown for quota", Refusal(Meaning.NOT_CONFIGURED, "QuotaNotReady")),
@@ -92,7 +92,7 @@ _REFUSALS = (
     ),
     (
         rf"({_POST}|{_CALL})(.*: )?(context deadline exceeded|net/http: |i/o timeout)",
-        Refusal(_UNREACHABLE, "Timeout", "look at the webhook's log, and at network policies"),
+        Refusal(_UNREACHABLE, "Timeout", "read the webhook's log, and check the network policies"),
     ),
     (
         rf"{_POST}.*(dial tcp|tls: |HTTP response to HTTPS|error dialing|No agent available)",
@@ -123,12 +123,12 @@ def refusal_in(response: Response) -> Refusal | None:
 
 def _by_status(status: int, message: str) -> Refusal | None:
     if status == 404:
-        return Refusal(Meaning.NOT_SERVED, "KindNotServed", "install what provides it")
+        return Refusal(Meaning.NOT_SERVED, "KindNotServed", "install the CRD or APIService for this kind")
     if status in (400, 413, 422):
         own_name = "; if it must have its own name, use `keepName` or --keep-name" if "name" in message else ""
         return Refusal(Meaning.INVALID, "Invalid", _FIX_OBJECT + own_name)
     if status in (403, 405, 409) and not re.search(_NOT_AUTHORIZED, message):
         return Refusal(Meaning.REFUSED, "Refused")
     if status == 504 and message.startswith("Timeout: "):
-        return Refusal(Meaning.TIMED_OUT, "Timeout", "a webhook hangs, or has no route")
+        return Refusal(Meaning.TIMED_OUT, "Timeout", "check whether a webhook hangs, or the API server cannot reach it")
     return None

@@ -36,4 +36,4 @@ def evaluate(expression: str, item: dict[str, Any]) -> bool | str:
     outcome = compiled(expression).eval(data={"self": item} | {key: item.get(key, {}) for key in _TOP_LEVEL})
     if outcome.type() == cel.Type.BOOL:
         return bool(outcome.value())
-    return str(outcome.value()) if outcome.type() == cel.Type.ERROR else "it gave neither true nor false"
+    return str(outcome.value()) if outcome.type() == cel.Type.ERROR else "the result is neither true nor false"

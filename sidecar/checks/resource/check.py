@@ -96,7 +96,7 @@ class ResourceCheck(Check, frozen=True):
             return
         if not found:
             cause = f"{self.ref} does not exist" if name else f"no {resource.plural} match {self.selector}"
-            raise NotReady("NotFound", cause, "if it should, check the name and `namespace`", poll=False)
+            raise NotReady("NotFound", cause, "if it should exist by now, check the name and the namespace", poll=False)
         verdict = max(found, key=lambda verdict: (verdict.error_type is Failed, bool(verdict.problem)))
         if verdict.problem:
             reason, cause = verdict.problem
@@ -149,5 +149,5 @@ class ResourceCheck(Check, frozen=True):
             yield from status.condition_is(item, name, wanted or "True")
         for path, wanted in self.match.items():
             if not status.equals(value := status.value_at(item, path), wanted):
-                shown = "not as `match` asks" if secret else f"{value!r}, not {wanted!r}"
+                shown = "different from the value in `match`" if secret else f"{value!r}, not {wanted!r}"
                 yield "FieldMismatch", f"{path} is {'not set' if value is None else shown}"

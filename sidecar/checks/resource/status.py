@@ -58,7 +58,7 @@ def _older(item: Item, observed: object, subject: str) -> Iterator[Problem]:
     generation = item["metadata"].get("generation", 0)
     # Some controllers write the number as text.
     if re.fullmatch("-?[0-9]+", str(observed)) and int(str(observed)) < generation:
-        yield "StatusOutdated", f"{subject} is of generation {observed}, and the object of {generation}"
+        yield "StatusOutdated", f"{subject} describes generation {observed}, but the object is at {generation}"
 
 
 def _condition(item: Item, name: str) -> Item:

@@ -61,7 +61,12 @@ class Call:
         """Raises NotReady unless the webhook works."""
         addresses, service = [Address.of(self._name, self._url.port or 443)], self._client.service
         if service and not self._client.ca_bundle:  # No public CA signs a Service's name.
-            raise NotReady("NoCaBundle", "it has no caBundle yet", "look at whatever injects it", poll=False)
+            raise NotReady(
+                "NoCaBundle",
+                "there is no caBundle yet",
+                "check the tool that writes the caBundle, such as cert-manager",
+                poll=False,
+            )
         _trust(self._client.ca_bundle)  # A bad bundle shows even where there is nothing to dial.
         if service:
             addresses, is_own = await route.destinations(context, service, port)
@@ -75,7 +80,7 @@ class Call:
                     await one_of(self._ask_with_bundle(address) for address in addresses)
             except TimeoutError:
                 cause = f"{addresses[0]} did not answer within {self._timeout:g}s"
-                raise Broken("Timeout", cause, "the API server would give up too; look at the webhook's log") from None
+                raise Broken("Timeout", cause, "the API server would time out too; read the webhook's log") from None
 
     async def _ask_with_bundle(self, address: Address) -> None:
         bundle = self._client.ca_bundle
@@ -137,5 +142,5 @@ def _trust(bundle: bytes) -> ssl.SSLContext:
     try:
         return tls_context(ca_data=bundle.decode("ascii", "ignore") if bundle else None)
     except (ssl.SSLError, ValueError):
-        remedy = "look at whatever injects it"
-        raise NotReady("NoCaBundle", "its caBundle holds no certificate", remedy, poll=False) from None
+        remedy = "check the tool that writes the caBundle, such as cert-manager"
+        raise NotReady("NoCaBundle", "the caBundle holds no certificate", remedy, poll=False) from None

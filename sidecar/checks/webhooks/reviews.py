@@ -91,7 +91,7 @@ def judge_answer(body: bytearray, review: dict[str, Any], peer: str) -> None:
         if (answer.api_version, answer.kind) != (review["apiVersion"], review["kind"]):
             raise ReviewFailed("BadResponse", f"{peer} did not answer with a {review['apiVersion']} {review['kind']}")
         if response.uid != review["request"]["uid"]:
-            raise ReviewFailed("WrongUid", f"{peer} did not echo the review's uid")
+            raise ReviewFailed("WrongUid", f"{peer} answered with a different uid than the review had")
     if review["kind"] == "ConversionReview":
         result = response.result or _Status()
         if result.status != "Success":
@@ -106,7 +106,7 @@ def _review(group: str, kind: str, declared: list[str], request: dict[str, Any])
     # The API server uses the first version that it knows.
     version = next((version for version in declared if version in ("v1", "v1beta1")), None)
     if not version:
-        raise Broken("NoReviewVersion", "it declares neither v1 nor v1beta1 reviews", poll=False)
+        raise Broken("NoReviewVersion", "the webhook supports neither v1 nor v1beta1 reviews", poll=False)
     return {"apiVersion": f"{group}/{version}", "kind": kind, "request": {"uid": str(uuid4()), **request}}
 
 

@@ -71,11 +71,11 @@ async def _look_up(context: Context, reference: ServiceReference, pod: Pod | Non
     namespace, title = reference.namespace, f"Service {reference.namespace}/{reference.name}"
     service = await context.get(SERVICES, reference.name, namespace=namespace, into=Service)
     if not service:
-        raise NotReady("NoService", f"{title} does not exist", "create it", poll=False)
+        raise NotReady("NoService", f"{title} does not exist", "create the Service", poll=False)
     if service.spec.external_name:
         return Destinations([Address.of(service.spec.external_name, reference.port)] if pod else [])
     if not (service_port := service.spec.tcp_port(reference.port)):
-        raise NotReady("NoService", f"{title} has no port {reference.port}", "add it", poll=False)
+        raise NotReady("NoService", f"{title} has no port {reference.port}", "add that port to the Service", poll=False)
     selector = f"{SERVICE_LABEL}={reference.name}"
     slices = await context.select(ENDPOINT_SLICES, selector, namespace=namespace, into=EndpointSlice)
     listed = [
@@ -93,7 +93,7 @@ async def _look_up(context: Context, reference: ServiceReference, pod: Pod | Non
             cause = f"{title} selects this pod but does not list it on port {reference.port} yet"
             raise NotReady("NoEndpoints", cause, "if this lasts, check the Service's targetPort", poll=False)
     if not (ready := [address for endpoint, address in listed if endpoint.ready]):
-        raise NotReady("NoEndpoints", f"{title} has no ready endpoint", "look at its pods", poll=False)
+        raise NotReady("NoEndpoints", f"{title} has no ready endpoint", "check the Service's pods", poll=False)
     return Destinations(ready if pod else [])
 
 

@@ -34,7 +34,9 @@ class EarlyRouteCheck(Check, frozen=True):
         if state is Route.WAITING:
             raise NotReady(route.obstacle.reason, route.obstacle.cause, route.obstacle.remedy)
         if state is Route.UNAVAILABLE:
-            cause = f"the route to this pod is not proved, because it could not be opened: {route.obstacle.cause}"
+            cause = (
+                f"the early route could not be opened, so the route to this pod is not tested: {route.obstacle.cause}"
+            )
             context.delay(NotReady("NoEarlyRoute", cause, route.obstacle.remedy), 0)
             return
         context.require_other_checks()

@@ -110,7 +110,9 @@ class EarlyRoute:
         if has_ready_pod:
             self._enter(Route.READY_PODS)
         elif not own:
-            raise Broken("RouteWaiting", f"Service {self.name} does not select this pod", "check its selector")
+            raise Broken(
+                "RouteWaiting", f"Service {self.name} does not select this pod", "check the Service's selector"
+            )
         elif service.field_is_users:
             self._enter(Route.EARLY)
         elif not own.waits_only_for_gate:
@@ -125,7 +127,7 @@ class EarlyRoute:
 
     async def _pods(self, service: LiveService) -> list[PodState]:
         if not service.spec.selector:
-            raise Broken("RouteWaiting", f"Service {self.name} has no selector", "remove it from `earlyRoute`")
+            raise Broken("RouteWaiting", f"Service {self.name} has no selector", "remove the Service from `earlyRoute`")
         selector = ",".join(f"{key}={value}" for key, value in sorted(service.spec.selector.items()))
         subscription = Subscription(self._cluster.watches, EarlyRoute)
         try:

@@ -81,7 +81,7 @@ class ServiceEditor:
     def _parse(self, response: Response) -> LiveService:
         if response.status == 404:
             cause = f"Service {self._namespace}/{self._name} does not exist"
-            raise NoService("NoService", cause, "create it, or check the name in `earlyRoute`")
+            raise NoService("NoService", cause, "create the Service, or check the name in `earlyRoute`")
         if response.status >= 300:
             raise Broken("Refused", response.message)
         return response.decode(LiveService)
