@@ -244,7 +244,9 @@ def test_the_gate_agrees_with_a_real_apply(api, pod, create, make_webhook, start
     config = install.apply()
     eventually(lambda: real in install.real_apply())
 
-    sidecar = start(config, pod=pod, program=[sys.executable, "-c", WITH_SHORTER_DELAYS, pod.folder])
+    # On a busy machine, a shortened delay could end before a healthy webhook has answered.
+    source = AS_POD if expected == PASSES else WITH_SHORTER_DELAYS
+    sidecar = start(config, pod=pod, program=[sys.executable, "-c", source, pod.folder])
     if expected == HOLDS:
         sidecar.logs(event="still waiting")
         assert sidecar.status(LONG) == 503

@@ -133,7 +133,8 @@ def test_a_failing_api_server_gets_at_most_5_requests_a_second_in_all(start, sce
     ]
     checks += [{"resource": "secret/x"}, {"apply": {"object": objects.manifest("v1", "ConfigMap")}}, {"admission": "x"}]
     sidecar = start(checks, pod=scene.pod)
-    sidecar.logs(event="still waiting")
+    # The limit is for retries. After a 403, the first request of each other check is still sent at once.
+    eventually(lambda: len({line["check"] for line in sidecar.log() if "check" in line}) == len(checks))
     began = time.monotonic()
     assert sidecar.status(4) == 503
     assert 2 <= len(scene.proxy.targets(began)) <= 5 * (time.monotonic() - began)

@@ -18,8 +18,8 @@ def unique(stem="t"):
 
 
 class Api:
-    def __init__(self, url, token=None, tls=None):
-        self.url = url
+    def __init__(self, url, token=None, tls=None, after_apply=lambda manifest: None):
+        self.url, self._after_apply = url, after_apply
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
         self._pool = urllib3.PoolManager(maxsize=16, retries=False, timeout=60, **({"ssl_context": tls} if tls else {}))
         self._resources = {}
@@ -71,7 +71,9 @@ class Api:
 
     def apply(self, manifest):
         path = f"{self.path(manifest)}?fieldManager=tests&force=true"
-        return self.call("PATCH", path, manifest, content_type="apply-patch+yaml")
+        applied = self.call("PATCH", path, manifest, content_type="apply-patch+yaml")
+        self._after_apply(manifest)
+        return applied
 
     def patch(self, manifest, patch, subresource=""):
         return self.call("PATCH", self.path(manifest) + subresource, patch, content_type="merge-patch+json")

@@ -1,5 +1,6 @@
 """A real etcd and kube-apiserver on loopback, with no root."""
 
+import base64
 import json
 import os
 import secrets
@@ -12,6 +13,7 @@ from tests.lab import tools
 from tests.lab.api import Api
 from tests.lab.certificates import Certificate
 from tests.lab.local import eventually, free_port, kill, spawn
+from tests.lab.objects import manifest
 
 SERVER_NAMES = ("127.0.0.1", "127.0.0.2", "127.0.0.3", "localhost", "kubernetes.test")
 AUDIT_POLICY = {
@@ -48,7 +50,20 @@ class ControlPlane:
             kill(process)
 
     def client(self, url, token=None):
-        return Api(url, token or self.token, self.ca.client_context())
+        return Api(url, token or self.token, self.ca.client_context(), self._mirror_endpoint_slice)
+
+    def _mirror_endpoint_slice(self, item):
+        """Before 1.34 the API server finds a webhook by its Endpoints. Only etcd takes a loopback address there."""
+        if item["kind"] != "EndpointSlice" or int(self.api.get("/version")["minor"].rstrip("+")) >= 34:
+            return
+        ready = [e for e in item["endpoints"] if e.get("conditions", {}).get("ready", True)]
+        subset = {"addresses": [{"ip": endpoint["addresses"][0]} for endpoint in ready], "ports": item["ports"]}
+        namespace, name = item["metadata"]["namespace"], item["metadata"]["name"]
+        endpoints = manifest("v1", "Endpoints", name, namespace, subsets=[subset] if ready else [])
+        endpoints["metadata"]["uid"] = name
+        entry = {"key": f"/registry/services/endpoints/{namespace}/{name}", "value": json.dumps(endpoints)}
+        encoded = {key: base64.b64encode(text.encode()).decode() for key, text in entry.items()}
+        Api(f"http://127.0.0.1:{self.etcd_port}").call("POST", "/v3/kv/put", encoded)
 
     def _spawn(self, program, *arguments, **options):
         with (self.folder / f"{program}.log").open("ab") as log:
