@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from sidecar import (
     LIST_API_SERVERS,
@@ -21,6 +21,7 @@ from sidecar import (
     spelling_of,
     without_nulls,
 )
+from sidecar.checks.dry_run.kubectl_apply import KubectlDryRun
 from sidecar.checks.dry_run.refusals import Meaning, Refusal
 from sidecar.checks.dry_run.request import DryRun, permission
 from sidecar.checks.objects import PROBE_NAME
@@ -28,7 +29,7 @@ from sidecar.checks.objects import PROBE_NAME
 # An exported object has these fields. They would tie the dry run to objects that exist.
 _SET_BY_THE_SERVER = {
     *("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
-    *("managedFields", "ownerReferences", "selfLink", "generateName"),
+    *("managedFields", "selfLink", "generateName"),
 }
 
 
@@ -38,6 +39,9 @@ class ApplyCheck(Check, frozen=True):
     expect: Literal["accepted", "denied"] = "accepted"
     message: str = ""
     keep_name: bool = False
+
+    _dry_run: ClassVar[type[DryRun]] = DryRun
+    _left_out: ClassVar[set[str]] = {*_SET_BY_THE_SERVER, "ownerReferences"}
 
     def __post_init__(self) -> None:
         if bool(self.file) == (self.object is not None):
@@ -71,7 +75,7 @@ class ApplyCheck(Check, frozen=True):
 
     async def _probe_one(self, context: Context, manifest: dict[str, Any], *, is_alone: bool) -> None:
         resource = await context.discover(spelling_of(manifest))
-        dry_run = DryRun(context, resource, self._prepared(manifest, resource, await context.namespace()))
+        dry_run = self._dry_run(context, resource, self._prepared(manifest, resource, await context.namespace()))
         try:
             await self._try(context, resource, dry_run, None)
         except Rejected as error:
@@ -84,7 +88,7 @@ class ApplyCheck(Check, frozen=True):
     def _prepared(self, manifest: dict[str, Any], resource: Resource, namespace: str) -> dict[str, Any]:
         manifest = dict(without_nulls(manifest))
         given = manifest.get("metadata") or {}
-        metadata = {key: value for key, value in given.items() if key not in _SET_BY_THE_SERVER}
+        metadata = {key: value for key, value in given.items() if key not in self._left_out}
         metadata["name"] = (self.keep_name and given.get("name")) or PROBE_NAME
         if resource.namespaced:
             metadata["namespace"] = given.get("namespace") or namespace
@@ -124,3 +128,10 @@ class ApplyCheck(Check, frozen=True):
         if self.message not in refusal.message:
             return NotReady("WrongDenial", f"the denial does not contain {self.message!r}: {refusal.message}")
         return None
+
+
+class KubectlApplyCheck(ApplyCheck, frozen=True):
+    """For the objects that a script is about to apply. A sidecar's sample never replaces the object that exists."""
+
+    _dry_run: ClassVar[type[DryRun]] = KubectlDryRun
+    _left_out: ClassVar[set[str]] = _SET_BY_THE_SERVER

@@ -3,6 +3,7 @@
 import re
 from argparse import Namespace
 
+from sidecar.base.addresses import is_dns_label
 from sidecar.base.errors import UsageError
 from sidecar.config import loading
 from sidecar.plugin.check import ConfiguredCheck
@@ -10,6 +11,8 @@ from sidecar.plugin.check import ConfiguredCheck
 
 def checks_for(arguments: Namespace) -> list[ConfiguredCheck]:
     """With no input named, the checks are the sidecar's own."""
+    if arguments.namespace and not is_dns_label(arguments.namespace):
+        raise UsageError(f"-n: {arguments.namespace!r} cannot be a namespace's name")
     if not (arguments.names or arguments.filename or arguments.apply):
         return list(loading.load_for_command(arguments.config).checks)
     checks = loading.merge(

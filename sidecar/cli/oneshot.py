@@ -27,7 +27,7 @@ def run_checks(arguments: Namespace, command: Callable[[Engine, Access], Corouti
         clock, tasks = Clock(), Tasks()
         cluster = Cluster(Access(arguments.kubeconfig, arguments.context, arguments.namespace), clock, tasks)
         engine = Engine(clock, tasks, partial(Reads, cluster), Shared())
-        engine.observers.append(_RequireCredentials())
+        engine.observers.append(_RequireCredentials(cluster.access))
         engine.configure(checks)
         try:
             return await tasks.supervise(command(engine, cluster.access))
@@ -39,10 +39,13 @@ def run_checks(arguments: Namespace, command: Callable[[Engine, Access], Corouti
 
 
 class _RequireCredentials:
-    """A sidecar waits for its credentials. A person wants to hear at once that there are none."""
+    """A person wants to hear at once that there are no credentials. A renewal that fails is tried again."""
+
+    def __init__(self, access: Access) -> None:
+        self._access = access
 
     def check_changed(self, name: str, result: Result) -> None:
-        if issubclass(result.error_type, NoCredentials):
+        if issubclass(result.error_type, NoCredentials) and not self._access.requests:
             raise UsageError(f"{result.cause}; {result.remedy}")
 
     def gate_changed(self, is_open: bool) -> None:

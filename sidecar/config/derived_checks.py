@@ -116,13 +116,17 @@ def custom_resource_checks(objects: list[Manifest]) -> list[ConfiguredCheck]:
         is_local = annotation(manifest, "config.kubernetes.io/local-config") not in ("", "false")
         # Tools such as Kustomize keep their own settings in files that look like objects.
         if is_custom_group(group) and not is_local and not group.endswith("config.k8s.io"):
+            if "/" in name_of(manifest) or not (
+                name_of(manifest) or "generateName" in (manifest.get("metadata") or {})
+            ):
+                raise ValueError(f"{manifest['kind']} {name_of(manifest)!r} needs a valid metadata.name")
             by_kind.setdefault(f"{manifest['kind'].lower()}.{group}", []).append(manifest)
     return [apply_check(f"apply/{kind}", listed, keep_name=True) for kind, listed in by_kind.items()]
 
 
 def apply_check(name: str, objects: list[Manifest], *, keep_name: bool) -> ConfiguredCheck:
-    from sidecar.checks.apply import ApplyCheck
+    from sidecar.checks.apply import ApplyCheck, KubectlApplyCheck
 
-    check = ApplyCheck(object=as_one(objects), keep_name=keep_name)
+    check = (KubectlApplyCheck if keep_name else ApplyCheck)(object=as_one(objects), keep_name=keep_name)
     timeout = check.default_timeout() + TIMEOUT_PER_OBJECT * len(objects)
     return ConfiguredCheck("apply", check, name=name, timeout=timeout)

@@ -120,6 +120,17 @@ def select(paths: list[str], context_name: str | None) -> Selection:
     return Selection(cluster, user, context.namespace or "default")
 
 
+def decode(text: str | bytes, into: type[T], source: str) -> T:
+    """Reads YAML or JSON, where null means that a field is absent. Raises UsageError."""
+    try:
+        documents = yamltree.parse(text)
+        return msgspec.convert(without_nulls(documents[0].data()) if documents else {}, into)
+    except yamltree.YamlError as error:
+        raise error.located(source) from None
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{source}: {error}") from None
+
+
 def pem_in(field: str, path: str, data: str) -> bytes:
     """The contents of a field that has two forms, such as `client-key` and `client-key-data`."""
     if path and data:
@@ -140,12 +151,7 @@ def _find(kind: str, name: str, entries: dict[str, T]) -> T:
 
 def _read(path: str) -> _File:
     try:
-        documents = yamltree.parse(read_text(path, MAX_BYTES))
-        file = msgspec.convert(without_nulls(documents[0].data()), _File) if documents else _File()
-    except yamltree.YamlError as error:
-        raise ValueError(error.located(path)) from None
-    except msgspec.ValidationError as error:
-        raise ValueError(f"{path} is not a kubeconfig: {error}") from None
+        file = decode(read_text(path, MAX_BYTES), _File, path)
     except UsageError as error:
         raise ValueError(error) from None
     for items in (file.clusters, file.users, file.contexts):

@@ -11,8 +11,10 @@ from typing import Any
 import msgspec
 
 from sidecar.base.clock import NEVER
+from sidecar.base.errors import UsageError
 from sidecar.base.not_ready import NoCredentials
 from sidecar.kube.access import LoginTimer
+from sidecar.kube.kubeconfig import decode
 
 # Seconds before the plugin is run again after it has failed, or after the API server has refused its new credential.
 RETRY_AFTER = 5.0
@@ -108,9 +110,9 @@ class Login:
     def _parse(self, output: bytes) -> Credential:
         remedy = "check `exec` in the kubeconfig"
         try:
-            answer = msgspec.json.decode(output, type=_Answer)
-        except (msgspec.MsgspecError, ValueError) as error:
-            raise self._error(f"did not print an ExecCredential as JSON: {error}", remedy) from None
+            answer = decode(output, _Answer, "its output")
+        except UsageError as error:
+            raise self._error(f"did not print an ExecCredential: {error}", remedy) from None
         if answer.api_version != self.plugin.api_version:
             raise self._error(f"answered with {answer.api_version}, not with {self.plugin.api_version}", remedy)
         credential = answer.status

@@ -88,6 +88,7 @@ def with_variables(*names):
     return objects.workload(containers=[{"name": "main", "image": "example", "env": variables}])
 
 
+OWNER = {"apiVersion": "v1", "kind": "ConfigMap", "name": "a"}
 SAMPLES = {
     "null field": (True, lambda crd: instance(crd, spec={"size": None})),
     "null mapping": (True, lambda crd: instance(crd, spec=None)),
@@ -97,6 +98,7 @@ SAMPLES = {
     "unknown metadata": (False, lambda crd: with_metadata(instance(crd), lables={"a": "b"})),
     "wrong type": (False, lambda crd: instance(crd, spec={"size": "1"})),
     "bad name": (False, lambda crd: instance(crd, name="Not_A_Name")),
+    "owner with no uid": (False, lambda crd: with_metadata(instance(crd), ownerReferences=[OWNER])),
     "a variable twice": (True, lambda crd: with_variables("A", "A")),
     "a variable twice, and one with no name": (False, lambda crd: with_variables("A", "A", "")),
     "null in a built-in kind": (True, lambda crd: manifest("v1", "ConfigMap", data={"a": None}, immutable=None)),
@@ -112,3 +114,19 @@ def test_each_object_is_judged_as_by_kubectl_apply(api, plane, create, name):
     theirs = plane.kubectl("apply", "--dry-run=server", "-f-", input=sample)
     ours = run("check", "--apply=-", "--keep-name", stdin=sample, KUBECONFIG=plane.kubeconfig)
     assert (theirs.returncode, ours.returncode) == ((0, 0) if is_accepted else (1, 1)), theirs.stderr + ours.stdout
+
+
+@pytest.mark.parametrize("how", ["--server-side=false", "--server-side=true"])
+def test_an_object_that_exists_loses_the_fields_that_its_file_has_lost(api, plane, create, how):
+    fields = {"size": {"type": "integer"}, "a": {"type": "string"}, "b": {"type": "string"}}
+    rule = {"rule": "!(has(self.a) && has(self.b))"}
+    spec = {"type": "object", "properties": fields, "required": ["size"], "x-kubernetes-validations": [rule]}
+    definition = create(objects.crd(schema={"type": "object", "properties": {"spec": spec}}))
+    eventually(lambda: api.in_discovery(name_of(definition)))
+    widget = instance(definition, spec={"size": 1, "a": "x"})
+    assert plane.kubectl("apply", how, "-f-", input=json.dumps(widget)).returncode == 0
+    for new, code in [({"a": "x"}, 1), ({"size": None, "a": "x"}, 1), ({"size": 1, "b": "x"}, 0)]:
+        sample = json.dumps(widget | {"spec": new})
+        theirs = plane.kubectl("apply", how, "--dry-run=server", "-f-", input=sample)
+        ours = run("check", "-f-", stdin=sample, KUBECONFIG=plane.kubeconfig)
+        assert (theirs.returncode, ours.returncode) == (code, code), new

@@ -86,6 +86,21 @@ def test_a_token_that_the_server_refuses_is_renewed(api, plane, waiting, definit
     assert process.wait(30) == 0
 
 
+def test_a_renewal_that_fails_does_not_end_the_wait(api, plane, waiting, definition, name, tmp_path):
+    expiry = "time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime(time.time() + 2))"
+    outage = tmp_path / "outage"
+    source = script(
+        f"dict(token={plane.token!r}, expirationTimestamp={expiry})", before=f"assert not os.path.exists('{outage}')"
+    )
+    process = waiting(name, "--kubeconfig", write_plugin(plane, tmp_path, source), stderr=subprocess.DEVNULL)
+    assert "CrdNotFound" in process.stdout.readline()
+    outage.touch()
+    assert "NoCluster" in process.stdout.readline()
+    outage.unlink()
+    api.apply(definition)
+    assert process.wait(30) == 0
+
+
 def id_token(expires_in):
     claims = base64.urlsafe_b64encode(json.dumps({"exp": int(time.time()) + expires_in}).encode())
     return f"e30.{claims.decode().rstrip('=')}.x"

@@ -97,6 +97,7 @@ def test_check_prints_one_round_with_causes(api, plane, definition, name, tmp_pa
         (["wait", "-f", "/dev/null"], "no Kubernetes object"),
         (["wait", "--apply", "/no/such"], "cannot be read"),
         (["wait", "deployment", "web"], "like deployment/web"),
+        (["wait", "a.b.c", "-n", "a/b"], "cannot be a namespace's name"),
         (["wait", "deployment/"], "like deployment/web"),
     ],
 )
@@ -104,6 +105,12 @@ def test_bad_usage_exits_2(arguments, words):
     result = run(*arguments)
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert words in result.stderr
+
+
+@pytest.mark.parametrize("metadata", [{}, {"name": "a/b"}])
+def test_a_custom_resource_needs_a_name(metadata):
+    result = run("wait", "-f-", stdin=json.dumps({"apiVersion": "a.test/v1", "kind": "Widget", "metadata": metadata}))
+    assert (result.returncode, "needs a valid metadata.name" in result.stderr) == (2, True)
 
 
 def job(**spec):

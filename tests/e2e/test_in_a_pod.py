@@ -1,8 +1,14 @@
 """What only a real container shows."""
 
+import os
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.lab import objects
 from tests.lab.gated_pod import CATALOG
 from tests.lab.local import consistently, eventually
 from tests.lab.node import KILL_THE_WORKER, holds, image, python, touch
+from tests.lab.sidecar import CASES, run, write_checks
 
 NAME_SERVER = r"""
 import os, socket
@@ -56,6 +62,27 @@ def test_a_worker_that_is_killed_does_not_restart_the_container(gated):
     eventually(lambda: "waking" in pod.log())
     assert holds(pod.read(), "Ready")
     assert [status["restartCount"] for status in pod.read()["status"]["containerStatuses"]] == [0, 0]
+
+
+def test_wait_agrees_with_the_real_controllers(node, namespace, lab, tmp_path):
+    def case(path):
+        text = (CASES / path).read_text()
+        return re.sub(r"(namespace|name): (ttl|paused)\b", rf"\1: {namespace}", text)
+
+    node.kubectl("label", "--overwrite", "namespace", namespace, "pod-security.kubernetes.io/enforce=privileged")
+    variables = {"KUBECONFIG": os.environ["KUBECONFIG"]}
+    config = write_checks(tmp_path / "checks.yaml", case("job-ttl/checks.yaml"))
+    with ThreadPoolExecutor() as threads:
+        waiting = threads.submit(run, "wait", "--config", config, "--timeout=90s", **variables)
+        for path in ("job-ttl/input.yaml", "paused-deployment.yaml"):
+            node.kubectl("apply", "--server-side", "-f", "-", stdin=case(path))
+        eventually(lambda: not node.api.exists(f"/apis/batch/v1/namespaces/{namespace}/jobs/migrate"), 60, 0.2)
+        node.api.apply(objects.manifest("v1", "ConfigMap", "later", namespace))
+        assert waiting.result().returncode == 0
+    for verb in ("status", "pause"):
+        node.kubectl("rollout", verb, "-n", namespace, "deployment/app")
+    assert run("wait", "-f", "-", "--timeout=20s", stdin=case("paused-deployment.yaml"), **variables).returncode == 0
+    node.kubectl("delete", "-n", namespace, "deployment/app")
 
 
 def test_kubectl_describe_shows_a_bad_configuration(gated, node):

@@ -128,6 +128,7 @@ def plugin_forms(plane):
     good, failing = {"login": script(token)}, {"login": script(token, before="sys.exit('the login failed')")}
     extension = {"extensions": [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}]}
     cluster_info = {"server": plane.url, "certificate-authority-data": plane.ca.bundle, "config": {"audience": "a"}}
+    as_yaml = yaml.safe_dump({"apiVersion": V1, "kind": "ExecCredential", "status": {"token": plane.token}})
     wanted = {"cluster": cluster_info, "interactive": False}
     wants_cluster = script(token, before=f"assert info['spec'] == {wanted}")
     return {
@@ -147,6 +148,10 @@ def plugin_forms(plane):
         "plugin that wants the cluster": Form(
             "admin", plugin(provideClusterInfo=True), extension, {"login": wants_cluster}
         ),
+        "plugin that gives nulls": Form(
+            "admin", plugin(), files={"login": script(f"dict({token}, clientKeyData=None)")}
+        ),
+        "plugin that prints YAML": Form("admin", plugin(), files={"login": f"#!/bin/sh\necho '{as_yaml}'"}),
         "plugin that is slow": Form("admin", plugin(), files={"login": script(token, before="time.sleep(6)")}),
         "plugin and as": Form("jo", plugin() | {"as": "jo", "as-groups": [MASTERS]}, files=good),
         "plugin beside a token": Form("admin", plugin() | {"token": plane.token}, files=failing),

@@ -23,7 +23,14 @@ def permission(resource: Resource, body: dict[str, Any]) -> Permission:
     return resource.permission(VERBS, body["metadata"]["name"], body["metadata"].get("namespace", ""))
 
 
+def without_force(request: Request) -> Request:
+    """Only server-side apply takes that parameter."""
+    return request._replace(query={key: value for key, value in (request.query or {}).items() if key != "force"})
+
+
 class DryRun:
+    field_manager = "readygate"
+
     def __init__(self, context: Context, resource: Resource, body: dict[str, Any]) -> None:
         self._context, self._resource, self._body = context, resource, body
         self._known = KnownWebhooks(context)
@@ -35,7 +42,7 @@ class DryRun:
         if any(self._context.routes.get(webhook.own_service) is Route.EARLY for webhook in self.own_webhooks):
             began = await self._context.remember("first dry run", None, _now)
             timeout = min(max(SHORTEST_TIMEOUT, (monotonic() - began) / WAIT_PER_TIMEOUT), timeout)
-        query = {"dryRun": "All", "fieldManager": "readygate", "force": "true", "fieldValidation": "Strict"}
+        query = {"dryRun": "All", "fieldManager": self.field_manager, "force": "true", "fieldValidation": "Strict"}
         # Not a POST, which the API server holds for two seconds after a CRD is Established.
         request = Request(
             self._resource.path(needs.namespace, needs.name),
@@ -49,18 +56,19 @@ class DryRun:
             is_answer=lambda response: refusal_in(response) is not None,
         )
         self._context.allow_time(QUEUE_TIME)
-        refusal = await self._context.request(request, _outcome)
-        if refusal and refusal.is_about_repeated_entries:
-            with suppress(Forbidden):  # RBAC cannot allow a POST by name.
-                refusal = await self._context.request(self._as_create(request), _outcome)
+        refusal = await self._ask(request)
         self._record_tested_routes(refusal)
         return refusal
 
-    def _as_create(self, request: Request) -> Request:
-        """Server-side apply refuses a list that has a key twice, such as a variable. `kubectl apply` allows it."""
-        query = {key: value for key, value in (request.query or {}).items() if key != "force"}
-        path = self._resource.path(self._body["metadata"].get("namespace", ""))
-        return request._replace(path=path, query=query, headers=None, method="POST")
+    async def _ask(self, request: Request) -> Refusal | None:
+        refusal = await self._context.request(request, _outcome)
+        # Server-side apply refuses a list that has a key twice, such as a variable. `kubectl apply` allows that.
+        if refusal and refusal.is_about_repeated_entries:
+            path = self._resource.path(self._body["metadata"].get("namespace", ""))
+            create = without_force(request)._replace(path=path, headers=None, method="POST")
+            with suppress(Forbidden):  # RBAC cannot allow a POST by name.
+                return await self._context.request(create, _outcome)
+        return refusal
 
     def unreachable_own_services(self, refusal: Refusal) -> set[str]:
         """The Services of this pod that may be the cause of this refusal."""
