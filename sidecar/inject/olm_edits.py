@@ -23,6 +23,7 @@ class _Added(Object):
 
     grants: dict[str, list[tuple[str, str]]] = {}  # By deployment.
     undo: Record = {}
+    related_image: bool = False  # Whether `inject` added the entry in `relatedImages`.
 
 
 def edited_csv(original: Manifest, outcomes: dict[str, tuple[Manifest, list[Manifest]]]) -> Manifest:
@@ -43,11 +44,13 @@ def edited_csv(original: Manifest, outcomes: dict[str, tuple[Manifest, list[Mani
     editor = Editor(csv, {})
     for list_name, item in (grant for listed in grants.values() for grant in listed):
         editor.get_or_create(f"{INSTALL}/{list_name}", []).append(item)
-    if csv["spec"].get("relatedImages"):  # A cluster with no internet mirrors only the images in this list.
-        csv["spec"]["relatedImages"].append({"name": NAME, "image": images[0]})
+    related = csv["spec"].get("relatedImages") or []  # A cluster with no internet mirrors only these images.
+    adds_image = bool(related) and all(entry.get("name") != NAME for entry in related)
+    if adds_image:
+        related.append({"name": NAME, "image": images[0]})
     annotations = editor.get_or_create("metadata/annotations", {})
     hashes = {name: [(key, hash_of(item)) for key, item in listed] for name, listed in grants.items() if listed}
-    annotations[ADDED] = msgspec.json.encode(_Added(hashes, editor.record)).decode()
+    annotations[ADDED] = msgspec.json.encode(_Added(hashes, editor.record, adds_image)).decode()
     return csv
 
 
@@ -64,7 +67,7 @@ def _take_out_earlier_grants(csv: Manifest) -> dict[str, list[Grant]]:
             items = install.get(list_name) or [] if list_name in LISTS else []
             if places := [index for index, item in enumerate(items) if hash_of(item) == wanted]:
                 found.setdefault(deployment, []).append((list_name, items.pop(places[-1])))
-    if related := csv["spec"].get("relatedImages"):
+    if added.related_image and (related := csv["spec"].get("relatedImages")):
         related[:] = [image for image in related if image.get("name") != NAME]
     del csv["metadata"]["annotations"][ADDED]
     Editor(csv, added.undo).undo_all()

@@ -36,7 +36,9 @@ def _without_gate(inventory: Inventory, workload: Workload) -> Outcome:
         release_0_1_0.migrate(workload, template, config_map)
     template["metadata"]["annotations"].pop(SOURCES, None)
     if pod.get("volumes"):
-        pod["volumes"] = [volume for volume in pod["volumes"] if volume.get("name") not in (NAME, TOKEN_VOLUME)]
+        others = [c for c in [*workload.pod.init_containers, *workload.pod.containers] if c.name != NAME]
+        unused = {NAME, TOKEN_VOLUME} - {mount.get("name") for container in others for mount in container.volume_mounts}
+        pod["volumes"] = [volume for volume in pod["volumes"] if volume.get("name") not in unused]
     editor.undo_all()
     remove_probes_that_ask_sidecar(workload, pod)  # Also those that were edited, which would never pass.
     pod["containers"] = [container for container in pod["containers"] if container.get("name") != NAME]

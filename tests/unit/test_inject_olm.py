@@ -80,3 +80,10 @@ def test_a_bundle_that_olm_could_not_install_is_refused(version):
     assert "one ClusterServiceVersion at a time" in refusal([DEFINITION, version, olm.csv([], [], name="op.v2")])
     version["spec"]["webhookdefinitions"][0]["deploymentName"] = "typo"
     assert "'typo', which is not one of: op, api, console" in refusal([DEFINITION, version])
+
+
+def test_a_related_image_that_was_there_before_stays(version):
+    version["spec"]["relatedImages"].append({"name": "readygate", "image": "readygate:1"})
+    text = gated([DEFINITION, version])
+    assert objects.parse(text)[1]["spec"]["relatedImages"] == version["spec"]["relatedImages"]
+    assert objects.parse(without_gate(gated(text))) == [DEFINITION, version]

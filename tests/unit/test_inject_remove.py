@@ -73,6 +73,25 @@ def test_real_operators_in_each_form(operator, tmp_path):
     assert_each_form_agrees(REAL_OPERATORS / operator, tmp_path)
 
 
+def test_the_component_keeps_list_items_that_share_a_key(tmp_path):
+    env = [{"name": "P", "value": "a"}, {"name": "Q", "value": "$(P)"}, {"name": "P", "value": "$(P):b"}]
+    ports = [{"name": name, "containerPort": 8080} for name in ("http", "metrics")]
+    items = plain(containers=[{"name": "main", "image": "x", "env": env, "ports": ports}])
+    (source := tmp_path / "source.yaml").write_text(yaml.safe_dump_all(items))
+    assert_each_form_agrees(source, tmp_path)
+
+
+def test_remove_keeps_a_volume_that_the_operator_has_mounted_since():
+    items = gate(plain()).objects
+    pod = items[-1]["spec"]["template"]["spec"]
+    pod["volumes"].append({"name": "readygate", "emptyDir": {}})
+    pod["containers"][0]["volumeMounts"] = [
+        {"name": name, "mountPath": f"/{name}"} for name in ("readygate", "readygate-token")
+    ]
+    [*_, deployment] = objects.parse(without_gate(yaml.safe_dump_all(items)))
+    assert deployment["spec"]["template"]["spec"]["volumes"] == pod["volumes"]
+
+
 def test_a_component_that_no_longer_fits_fails_the_build(tmp_path):
     (tmp_path / "in.yaml").write_text(FIXTURE)
     assert attempt("", tmp_path / "in.yaml", "--kustomize", tmp_path / "gate").returncode == 0

@@ -46,6 +46,15 @@ def test_the_generated_files_are_current():
     assert list(generate.outdated_files()) == []
 
 
+def test_null_gives_a_value_its_default(chart):
+    lists = ["pluginChecks", "crdFiles", "earlyRoute", "services", "rules", "clusterRules", "env", "volumeMounts"]
+    nulls = dict.fromkeys([*lists, "labels", "wait", "port"])
+    defaults = chart.render(**dict.fromkeys(lists, ())).objects
+    (path := chart.folder.parent / "nulls.yaml").write_text(yaml.safe_dump({"readygate": nulls}))
+    result = chart._helm.attempt("template", "one", chart.folder, "-f", path)
+    assert (result.returncode, objects.parse(result.stdout)) == (0, defaults)
+
+
 def test_a_gate_that_is_not_enabled_leaves_nothing(chart):
     assert "readygate" not in str(chart.render(enabled=False, image="", checks=[]).objects)
     assert (chart.pod["containers"][0]["startupProbe"], len(chart.pod["volumes"])) == (None, 1)

@@ -4,17 +4,21 @@
 {{ printf "%s-%s" .Release.Name .Chart.Name | trunc 47 | trimSuffix "-" }}-readygate
 {{- end }}
 
+{{- define "readygate.port" -}}
+{{ .Values.readygate.port | default 8711 | int }}
+{{- end }}
+
 {{/* For the container that serves the webhook. After a restart, it waits until the webhook answers again. */}}
 {{- define "readygate.startupProbe" -}}
 {{- if .Values.readygate.enabled -}}
-httpGet: {path: "/recheck?wait=30", port: {{ int .Values.readygate.port }}}
+httpGet: {path: "/recheck?wait=30", port: {{ include "readygate.port" . }}}
 periodSeconds: 1
 timeoutSeconds: 35
 failureThreshold: 1000000
 {{- end }}
 {{- end }}
 
-{{/* For the same container. In a rolling update, the old pod must outlive the API server's route to it. */}}
+{{/* For the same container. In a rolling update, the old pod keeps answering until calls have moved. */}}
 {{- define "readygate.lifecycle" -}}
 {{- if .Values.readygate.enabled -}}
 preStop: {sleep: {seconds: 5}}
@@ -51,7 +55,7 @@ securityContext: {{ toJson $values.securityContext }}
 {{- $values := include "readygate.values" . | fromJson -}}
 - {{ include "readygate.containerBase" . | indent 2 | trim }}
   env:
-    - {name: READYGATE_LISTEN, value: ":{{ int $values.port }}"}
+    - {name: READYGATE_LISTEN, value: ":{{ include "readygate.port" . }}"}
     - {name: READYGATE_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
     {{- range $values.env }}
     - {{ toJson . }}
@@ -60,9 +64,9 @@ securityContext: {{ toJson $values.securityContext }}
   envFrom: {{ toJson . }}
   {{- end }}
   ports:
-    - {name: readygate, containerPort: {{ int $values.port }}, protocol: TCP}
+    - {name: readygate, containerPort: {{ include "readygate.port" . }}, protocol: TCP}
   startupProbe:
-    httpGet: {path: "/ready?wait=9&once=true", port: {{ int $values.port }}}
+    httpGet: {path: "/ready?wait=9&once=true", port: {{ include "readygate.port" . }}}
     periodSeconds: 1
     timeoutSeconds: 10
     failureThreshold: 1000000

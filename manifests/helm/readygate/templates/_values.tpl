@@ -8,6 +8,11 @@
 {{- range $key, $value := omit $values "global" }}
   {{- if not (hasKey $rendered $key) }}{{ $_ := set $rendered $key $value }}{{ end }}
 {{- end }}
+{{- /* Helm removes a value that is set to null, and does not put the default in its place. */}}
+{{- range list "checks" "pluginChecks" "earlyRoute" "services" "rules" "clusterRules" }}
+  {{- $_ := set $rendered . (get $rendered . | default list) }}
+{{- end }}
+{{- range list "labels" "wait" }}{{ $_ := set $rendered . (get $rendered . | default dict) }}{{ end }}
 {{- toJson $rendered }}
 {{- end }}
 
