@@ -1,1 +1,1 @@
-"""Errors, YAML, manifests, TLS and networking."""
+"""Errors, time, tasks, YAML, manifests, TLS and networking."""

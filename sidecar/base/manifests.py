@@ -75,7 +75,7 @@ def read_objects(paths: list[str]) -> list[Manifest]:
 
 
 def objects_in_file(path: str) -> list[Manifest]:
-    """Reads the file afresh, but parses it only if it has changed. The result is shared, so do not change it."""
+    """Reads the file each time, but parses it only if it has changed. The result is shared, so do not change it."""
     return _parse_once(read_text(path, MAX_BYTES), path)
 
 

@@ -8,7 +8,7 @@ MAX_FILE_BYTES = 1 << 20
 
 
 class FromFile(Fields, frozen=True):
-    """A value that is read afresh for each request, since tokens rotate."""
+    """A value that is read again for each request, because tokens are replaced."""
 
     file: str
     prefix: str = ""

@@ -29,6 +29,7 @@ def _build_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=job, description=f"{job[0].upper()}{job[1:]}.")
 
     serve = command("serve", "run the sidecar")
+    serve.epilog = "Set READYGATE_CRDS or READYGATE_CONFIG. docs/configuration.md lists all variables."
     wait = command("wait", "wait until the checks pass")
     check = command("check", "run the checks once, and print why any of them is not ready")
     for each in (wait, check):
@@ -51,9 +52,10 @@ def _build_parser() -> argparse.ArgumentParser:
         each.add_argument("--context", metavar="NAME", help="as for kubectl")
     wait.add_argument("--timeout", default="5m", metavar="DURATION", help="default: 5m")
     wait.add_argument("--fail-fast", action="store_true", help="exit 1 as soon as an object is invalid or denied")
-    check.add_argument("-o", "--output", choices=["table", "json"], default="table")
+    check.add_argument("-o", "--output", choices=["table", "json"], default="table", help="default: table")
 
-    command("validate", "check a configuration without a cluster").add_argument("file", nargs="?", metavar="FILE")
+    validate = command("validate", "check a configuration without a cluster")
+    validate.add_argument("file", nargs="?", metavar="FILE", help="default: the sidecar's configuration")
     probe = command("probe", "ask the sidecar in this container, as an exec probe")
     probe.add_argument("path", nargs="?", default="/ready", metavar="PATH", help="default: /ready")
     command("schema", "print the configuration's JSON Schema")
@@ -65,13 +67,15 @@ def _build_parser() -> argparse.ArgumentParser:
     output = inject.add_mutually_exclusive_group()
     output.add_argument("--remove", action="store_true", help="remove the gate")
     output.add_argument("--kustomize", action=_Once, metavar="DIR", help="write the change as a Kustomize component")
-    _repeated(inject, "--crd", metavar="NAME|FILE", help="CRDs that the operator installs itself")
+    _repeated(inject, "--crd", metavar="NAME|FILE", help="CRDs that are not in the input")
     inject.add_argument("--config", action=_Once, metavar="FILE", help="a file with more checks")
     _repeated(inject, "--sample", metavar="FILE", help="objects that the API server must accept")
     inject.add_argument("--sidecar-patch", action=_Once, metavar="FILE", help="fields for the sidecar's container")
     switch = argparse.BooleanOptionalAction
     inject.add_argument(
-        "--early-route", action=switch, help="test the API server's route to the webhook first; on by default"
+        "--early-route",
+        action=switch,
+        help="let the webhook's Service reach the pod before it is Ready, to test it; on by default",
     )
     inject.add_argument(
         "--dry-run-checks", dest="dry_run", action=switch, help="dry-run an object of each CRD; on by default"

@@ -1,4 +1,4 @@
-"""Helm hides what a post-renderer writes to standard error. This finds a way to the user all the same."""
+"""Helm hides what a post-renderer writes to standard error. This module shows the text to the user anyway."""
 
 import os
 import re

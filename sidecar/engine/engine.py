@@ -132,7 +132,7 @@ class Engine:
             self._announce()
 
     def _probe_again(self, names: set[str]) -> None:
-        # A stream can die in silence. Before the gate opens, every object is therefore listed again.
+        # A stream can stop with no error. Before the gate opens, every object is therefore listed again.
         trust_streams = self.gate.state is not GateState.CONFIRMING
         for name in names if self._confirms else ():
             self._scheduler.request(self._jobs[name], self.gate.since, trust_streams=trust_streams)

@@ -42,7 +42,7 @@ class Prober:
         """Returns by the deadline, whatever the probe does. Afterwards a change to what it read calls `on_change`."""
         for attempt in self._attempts:
             attempt.reads.stop_listening()
-        # A stream can die in silence. That may keep a check ready, but it must never make a check ready.
+        # A stream can stop with no error. That may keep a check ready, but it must never make a check ready.
         result = await self._probe_in_time(trust_streams and self.result.state is State.READY)
         *older, last = self._attempts
         was_ready = self.result.state is State.READY or self.result.was_ready

@@ -71,7 +71,8 @@ def choose_namespace(inventory: Inventory, workload: Workload, given: str) -> tu
     named.discard("")
     if len(named) != 1:
         found = f"they name {' and '.join(sorted(named))}" if named else "RBAC needs it"
-        raise ValueError(f"the manifests do not show the operator's namespace ({found}); give it with -n")
+        advice = "give it with -n, or under Helm with --post-renderer-args --namespace=NAME"
+        raise ValueError(f"the manifests do not show the operator's namespace ({found}); {advice}")
     namespace = _checked_namespace(named.pop())
     return namespace, [f"the manifests refer to namespace {namespace}; install them there, or give another with -n"]
 

@@ -37,7 +37,8 @@ def add_probes(workload: Workload, editor: Editor, webhook_ports: set[int]) -> l
             grace_period = workload.pod.termination_grace_period_seconds + PRE_STOP_SLEEP
             editor.set(f"{POD}/terminationGracePeriodSeconds", grace_period)
             notes.append(
-                f"container {container.name} sleeps {PRE_STOP_SLEEP}s before it stops, while calls move to the new pod"
+                f"container {container.name} sleeps {PRE_STOP_SLEEP}s before it stops, while calls move to the "
+                f"new pod; the grace period is now {grace_period}s"
             )
     return notes
 

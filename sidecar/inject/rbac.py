@@ -21,7 +21,7 @@ def objects_for(operator: Operator, config: Config) -> tuple[list[Manifest], lis
         permissions.append(SERVICES.permission(["patch"], service, operator.namespace))
         permissions.append(PODS.permission(["list", "watch"], namespace=operator.namespace))
 
-    notes = [f"granted the gate's permissions to service account {account}, which the operator uses too"]
+    notes = [f"added RBAC rules for service account {account}, which the operator uses too"]
     for spelling, guess in install.guesses.items():
         scope = "namespaced" if guess.namespaced else "cluster-wide"
         name = spelling.partition(".")[0]

@@ -81,8 +81,8 @@ def choose_routing(
     if unproved:
         why = "no dry run would pass through it" if early else "the early route is off"
         notes.append(
-            f"the route to Service {min(unproved)} is not tested, because {why}; minReadySeconds is at least "
-            f"{MIN_READY_SECONDS} instead, which Helm 3 and `kubectl wait` on a pod ignore"
+            f"the route to Service {min(unproved)} is not tested, because {why}; minReadySeconds is now at least "
+            f"{MIN_READY_SECONDS}, but Helm 3 ignores it, and so does `kubectl wait` on a pod"
         )
     ports = {operator.local_port(reference) for reference in called}
     ports |= {

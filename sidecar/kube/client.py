@@ -150,7 +150,7 @@ class Client:
         except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError) as error:
             raise Dropped("ApiUnreachable", describe(error), remedy) from None
         except TimeoutError:
-            # When one connection dies in silence, the idle connections beside it are likely dead too.
+            # When one connection stops with no error, the idle connections beside it are likely dead too.
             self._outdated |= not request.server
             if "watch" in (request.query or ()):
                 raise Unknown("WatchLost", "the API server stopped answering a watch", remedy) from None

@@ -62,7 +62,7 @@ class Connection(NamedTuple):
 
 
 async def connect(access: Access, credentials: "Credentials | None") -> Connection:
-    """Reads the credentials and the CA afresh."""
+    """Reads the credentials and the CA again."""
     settings: Any = Configuration()
     if credentials:
         try:

@@ -39,7 +39,7 @@ class Credentials:
         return bool(self._login and self._has_plugin_certificate and self._login.has_expired)
 
     async def load(self, settings: Any) -> tuple[str, ssl.SSLContext, list[tuple[str, str]]]:
-        """Reads the files afresh. Fills in the library's settings, and returns a namespace, TLS and headers."""
+        """Reads the files again. Fills in the library's settings, and returns a namespace, TLS and headers."""
         if not (paths := self._access.kubeconfig_files()):
             raise ValueError(f"there is no kubeconfig at {os.pathsep.join(self._access.kubeconfig_candidates())}")
         cluster, user, namespace = kubeconfig.select(paths, self._access.context)

@@ -30,7 +30,7 @@ class Lister:
         self._client, self._target = client, target
 
     async def fetch(self, shape: Shape | None) -> Store:
-        """The objects as they are now. With no shape, the API server is asked only for their metadata."""
+        """The objects as they are now. If `shape` is None, the API server is asked only for their metadata."""
         if self.may_list:
             try:
                 return await self._list(shape)

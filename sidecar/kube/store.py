@@ -46,7 +46,7 @@ class _Stored(NamedTuple):
 
 class Store:
     def __init__(self, shape: Shape | None) -> None:
-        """With no shape, only the names and versions are kept."""
+        """If `shape` is None, only the names and versions are kept."""
         self.version = ""  # Where a watch continues from.
         self._shape = shape
         self._objects: dict[str, _Stored] = {}

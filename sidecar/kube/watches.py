@@ -19,7 +19,7 @@ from sidecar.kube.watch import Watch, WatchState
 
 # Each stream takes a connection, because the client speaks HTTP/1.1.
 MAX_STREAMS = 12
-# A stream that dies in silence is noticed only at its timeout, so awaited streams are short. The timeout
+# A stream that stops with no error is noticed only at its timeout, so awaited streams are short. The timeout
 # grows with their number, which keeps their renewals to one request every two seconds in all.
 SHORTEST_TIMEOUT, TIMEOUT_PER_AWAITED_STREAM = 3, 2
 # The timeout of the other streams, in seconds. It is random so that they do not all end together.

@@ -22,7 +22,7 @@ class Tls(Fields, frozen=True):
             raise ValueError("`key` needs `cert`; add it")
 
     def context(self, protocol: str = "") -> ssl.SSLContext:
-        """Reads the files afresh, since they rotate. Do not change the result, which may be shared."""
+        """Reads the files each time, because they can be replaced. Do not change the result, which may be shared."""
         return self._load(protocol) if self.ca or self.cert else _system_context(protocol)
 
     def _load(self, protocol: str) -> ssl.SSLContext:

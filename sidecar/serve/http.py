@@ -13,7 +13,7 @@ from sidecar.base.tasks import Tasks
 
 # Open connections. One more closes the oldest, so that the kubelet always gets in.
 MAX_CONNECTIONS = 1200
-# Bytes and headers in one request. With MAX_CONNECTIONS, these keep the worst crowd within 45 MiB.
+# Bytes and headers in one request. With MAX_CONNECTIONS, these keep all clients together within 45 MiB.
 MAX_REQUEST, MAX_HEADERS = 6 << 10, 40
 # Seconds for a request to arrive whole, and for an idle connection to stay open.
 IDLE_TIMEOUT = 10.0
@@ -82,7 +82,7 @@ class Server(web.Server):
 
 
 class _Connection(web.RequestHandler):
-    """Adds the limits that keep a crowd of clients from blocking the probe or filling memory."""
+    """Adds the limits that keep many clients from blocking the probe or filling memory."""
 
     def __init__(self, server: Server, **settings: Any) -> None:
         super().__init__(server, **settings)

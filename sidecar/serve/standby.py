@@ -18,7 +18,7 @@ from sidecar.serve.opened import OpenedMarker
 REQUEST_TIMEOUT = 2.0
 # Seconds for a client to take its answer.
 SEND_TIMEOUT = 10.0
-# Connections that are held here. A larger crowd is passed to a worker, or waits in the kernel's queue.
+# Connections that are held here. Any more are passed to a worker, or wait in the kernel's queue.
 MAX_CONNECTIONS = 100
 # Bytes of a request that are looked at.
 MAX_REQUEST = 4096

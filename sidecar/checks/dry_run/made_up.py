@@ -9,18 +9,18 @@ from sidecar.checks.objects import PROBE_NAME
 from sidecar.checks.webhooks import delays
 from sidecar.checks.webhooks.known import KnownWebhooks
 
-# Seconds for a dry run through a Service that does not lead to this pod. It may hang, and its failure is excused.
-EXCUSED_TIMEOUT = 2.0
+# Seconds for a dry run through a Service that does not lead to this pod. It may hang, and its failure is ignored.
+IGNORED_RUN_TIMEOUT = 2.0
 
 
 async def try_made_up_object(context: Context, resource: Resource, content: dict[str, Any]) -> None:
     metadata = {"name": PROBE_NAME} | ({"namespace": await context.namespace()} if resource.namespaced else {})
     body = content | {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}
     dry_run, known = DryRun(context, resource, body), KnownWebhooks(context)
-    is_excused = any(not known.can_prove(webhook.own_service) for webhook in dry_run.own_webhooks)
+    is_ignored = any(not known.can_prove(webhook.own_service) for webhook in dry_run.own_webhooks)
 
     async def try_on(server: str | None) -> None:
-        if refusal := await dry_run.send(server, EXCUSED_TIMEOUT if is_excused else LONGEST_TIMEOUT):
+        if refusal := await dry_run.send(server, IGNORED_RUN_TIMEOUT if is_ignored else LONGEST_TIMEOUT):
             _weigh(context, dry_run, refusal)
 
     try:

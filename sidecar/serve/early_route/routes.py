@@ -16,7 +16,7 @@ from sidecar.serve.logs import log
 if TYPE_CHECKING:
     from sidecar.serve.early_route.route import EarlyRoute
 
-# Seconds to give up a field, so that SIGTERM still ends the sidecar within a second.
+# Seconds to remove the field, so that SIGTERM still ends the sidecar within a second.
 GIVE_UP_TIMEOUT = 0.5
 
 
