@@ -108,6 +108,8 @@ SAMPLES = {
 @pytest.mark.parametrize("name", SAMPLES)
 def test_each_object_is_judged_as_by_kubectl_apply(api, plane, create, name):
     is_accepted, make = SAMPLES[name]
+    if name == "null field that is unknown" and api.minor_version() == 30:
+        pytest.skip("kubectl 1.30 sends nulls, and newer releases leave them out")
     definition = create(objects.crd())
     eventually(lambda: api.in_discovery(name_of(definition)))
     sample = json.dumps(make(definition))

@@ -78,7 +78,7 @@ def test_check_prints_one_round_with_causes(api, plane, definition, name, tmp_pa
     assert [line.split()[:3] for line in result.stdout.splitlines()] == [
         ["CHECK", "STATE", "REASON"],
         [f"crd/{name}", "pending", "CrdNotFound"],
-        ["fix:", "install", "it,"],
+        ["fix:", "install", "the"],
         ["root", "ready", "Ready"],
     ]
     api.apply(definition)
@@ -121,7 +121,8 @@ def job(**spec):
 def finish(api, item, outcome):
     now = "2025-01-01T00:00:00Z"
     before, times = ("FailureTarget", {}) if outcome == "Failed" else ("SuccessCriteriaMet", {"completionTime": now})
-    conditions = [{"type": name, "status": "True", "message": "it is over"} for name in (before, outcome)]
+    names = [before, outcome] if api.minor_version() > 30 else [outcome]
+    conditions = [{"type": name, "status": "True", "message": "it is over"} for name in names]
     api.set_status(item, startTime=now, conditions=conditions, **times)
 
 

@@ -37,6 +37,9 @@ class Api:
     def get(self, path, **options):
         return self.call("GET", path, **options)
 
+    def minor_version(self):
+        return int(self.get("/version")["minor"].rstrip("+"))
+
     def exists(self, path):
         return self.request("GET", path).status == 200
 

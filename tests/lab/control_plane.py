@@ -54,7 +54,7 @@ class ControlPlane:
 
     def _mirror_endpoint_slice(self, item):
         """Before 1.34 the API server finds a webhook by its Endpoints. Only etcd takes a loopback address there."""
-        if item["kind"] != "EndpointSlice" or int(self.api.get("/version")["minor"].rstrip("+")) >= 34:
+        if item["kind"] != "EndpointSlice" or self.api.minor_version() >= 34:
             return
         ready = [e for e in item["endpoints"] if e.get("conditions", {}).get("ready", True)]
         subset = {"addresses": [{"ip": endpoint["addresses"][0]} for endpoint in ready], "ports": item["ports"]}

@@ -6,8 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-import yaml
-
+from sidecar.inject.rewrite import block_text
 from tests.lab.certificates import Certificate
 from tests.lab.local import free_port
 
@@ -35,7 +34,7 @@ class Form(NamedTuple):
     def write(self, plane, folder):
         """Returns the variables for both programs."""
         folder.mkdir()
-        text = yaml.safe_dump(config(plane, self.user, self.cluster, self.context))
+        text = block_text(config(plane, self.user, self.cluster, self.context))
         for name, content in ({"config": text.encode(self.encoding)} | (self.files or {})).items():
             (folder / name).parent.mkdir(exist_ok=True)
             (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -128,7 +127,7 @@ def plugin_forms(plane):
     good, failing = {"login": script(token)}, {"login": script(token, before="sys.exit('the login failed')")}
     extension = {"extensions": [{"name": "client.authentication.k8s.io/exec", "extension": {"audience": "a"}}]}
     cluster_info = {"server": plane.url, "certificate-authority-data": plane.ca.bundle, "config": {"audience": "a"}}
-    as_yaml = yaml.safe_dump({"apiVersion": V1, "kind": "ExecCredential", "status": {"token": plane.token}})
+    as_yaml = block_text({"apiVersion": V1, "kind": "ExecCredential", "status": {"token": plane.token}})
     wanted = {"cluster": cluster_info, "interactive": False}
     wants_cluster = script(token, before=f"assert info['spec'] == {wanted}")
     return {
