@@ -187,6 +187,18 @@ def offline_rows(plane, folder):
         "30 workloads that serve webhooks", write("servers", [objects.crd("widgets.bench.test"), *servers])
     )
 
+    for name, what in {"crds": "large CRDs", "servers": "30 workloads"}.items():
+        inject, source = [READYGATE, "inject", "--image=x"], folder / name
+        (gated := folder / "gated.yaml").write_bytes(subprocess.run([*inject, source], capture_output=True).stdout)
+        plain, removing, as_component = in_turn(
+            5,
+            partial(timed, [*inject, source]),
+            partial(timed, [READYGATE, "inject", "--remove", gated]),
+            partial(timed, [*inject, source, "--kustomize", folder / "component"]),
+        )
+        for option, samples in {"--remove": removing, "--kustomize": as_component}.items():
+            yield within(f"`inject {option}`, {what}", Samples("", samples), Samples("`inject`", plain), None)
+
     def inject_memory(count):
         services = [objects.service(f"s{n}", "ops") for n in range(count)]
         items = [objects.crd(), objects.workload(namespace="ops"), *services]
@@ -203,6 +215,7 @@ def offline_rows(plane, folder):
         "`--version`": ["--version"],
         "`schema`": ["schema"],
         "`inject`, one small file": ["inject", "--image=x", ROOT / "tests/fixtures/operator.yaml"],
+        "`wait`, 2,000 checks": ["wait", "--config", lots],
         "`validate`, 2 checks": ["validate", few],
         "`validate`, 2,000 checks": ["validate", lots],
         "`check`, 2 checks": ["check", "--config", few],

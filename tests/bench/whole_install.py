@@ -1,4 +1,4 @@
-"""`wait -f` on a whole install, beside the three kubectl commands that do the same."""
+"""`wait` on workloads and on a whole install, beside the kubectl commands that do the same."""
 
 import msgspec
 
@@ -6,8 +6,9 @@ from sidecar.checks.dry_run.smallest_object import Schema, smallest_value
 from sidecar.inject.rewrite import block_text
 from tests.bench import inputs
 from tests.bench.inputs import in_turn, install, settle, timed
-from tests.bench.report import Samples, sooner
+from tests.bench.report import Samples, sooner, within
 from tests.lab import objects, states, tools
+from tests.lab.control_plane import ControlPlane
 from tests.lab.sidecar import READYGATE, environment
 
 
@@ -20,22 +21,40 @@ def samples_of(api, definitions):
             yield sample
 
 
-def row(plane, folder, what, definitions, times):
-    rolled_out = states.deployment(states.READY)
-    workloads = [objects.workload(**rolled_out.spec) for _ in range(3)]
+def rolled_out_deployments(api, count):
+    state = states.deployment(states.READY)
+    workloads = [objects.workload(**state.spec) for _ in range(count)]
     for workload in workloads:
-        plane.api.apply(workload)
-        plane.api.set_status(workload, **rolled_out.status)
+        api.apply(workload)
+        api.set_status(workload, **state.status)
+    return workloads
+
+
+def kubectl_in(folder):
+    return [tools.kubernetes("kubectl"), f"--cache-dir={folder}/.cache"]
+
+
+def by_name(plane, folder, count):
+    """Samples for readygate, and for kubectl."""
+    names = [f"deploy/{objects.name_of(workload)}" for workload in rolled_out_deployments(plane.api, count)]
+    env = environment(KUBECONFIG=plane.kubeconfig)
+    ours, peer = in_turn(
+        7,
+        lambda: timed([READYGATE, "wait", *names], env=env),
+        lambda: timed([*kubectl_in(folder), "rollout", "status", *names], env=env),
+    )
+    return Samples("", ours), Samples("`kubectl rollout status`", peer)
+
+
+def install_row(plane, folder, what, definitions):
+    workloads = rolled_out_deployments(plane.api, 3)
     install(plane.api, definitions)
     samples = list(samples_of(plane.api, definitions))
     (folder := folder / objects.unique()).mkdir()
     for name, items in {"crds": definitions, "workloads": workloads, "samples": samples}.items():
         (folder / f"{name}.yaml").write_text("---\n".join(map(block_text, items)))
     settle(plane.server)
-    env, kubectl = (
-        environment(KUBECONFIG=plane.kubeconfig),
-        [tools.kubernetes("kubectl"), f"--cache-dir={folder}/.cache"],
-    )
+    env, kubectl = environment(KUBECONFIG=plane.kubeconfig), kubectl_in(folder)
     steps = [
         ["wait", "--for=condition=Established", "-f", folder / "crds.yaml"],
         ["rollout", "status", "-f", folder / "workloads.yaml"],
@@ -47,9 +66,16 @@ def row(plane, folder, what, definitions, times):
         lambda: sum(timed([*kubectl, *step], env=env) for step in steps),
     )
     title = f"`readygate wait -f`: {what}, 3 Deployments, {len(samples)} custom resources"
-    return sooner(title, Samples("", ours), [Samples("kubectl's `wait`, `rollout status` and `apply`", peer)], times)
+    return sooner(title, Samples("", ours), [Samples("kubectl's `wait`, `rollout status` and `apply`", peer)], 1)
 
 
-def rows(plane, folder):
-    yield row(plane, folder, "3 CRDs", inputs.small_crds(3, "whole"), 1)
-    yield row(plane, folder, "10 large CRDs", inputs.large_crds(), 1)
+def rows(_, folder):
+    """On an API server of its own, so that its CRDs do not slow the other groups."""
+    (folder := folder / "install").mkdir()
+    with ControlPlane(folder) as plane:
+        settle(plane.server)
+        yield within("`readygate wait`, 1 Deployment", *by_name(plane, folder, 1), None)
+        ours, peer = by_name(plane, folder, 50)
+        yield sooner("`readygate wait`, 50 Deployments", ours, [peer], 1)
+        yield install_row(plane, folder, "3 CRDs", inputs.small_crds(3, "whole"))
+        yield install_row(plane, folder, "10 large CRDs", inputs.large_crds())
