@@ -21,7 +21,7 @@ LEFT_OUT = re.compile(
     r"|_?curses.*|readline|_?sqlite3|_?dbm)(\..*)?"
 )
 # Hundreds of generated classes, which readygate never imports.
-UNUSED = re.compile(r".*/kubernetes_asyncio/client/(api|models)/(?!__init__).*")
+UNUSED = re.compile(r".*/kubernetes_asyncio/client/(api|models)/.*")
 # The installed packages, the CA certificates where OpenSSL looks for them, and what scanners read.
 WANTED = (
     "/usr/local",

@@ -17,15 +17,25 @@ if TYPE_CHECKING:
 
 light_import.prepare()
 
-from kubernetes_asyncio.client import ApiClient, Configuration  # noqa: E402 - after prepare()
+from kubernetes_asyncio.client import Configuration  # noqa: E402 - after prepare()
+from kubernetes_asyncio.client.rest import RESTClientObject  # noqa: E402
 
 FIX_KUBECONFIG = "fix the kubeconfig, or choose another with KUBECONFIG, --kubeconfig or --context"
 
 
+class _Transport(RESTClientObject):
+    """The library's own session refuses CAs that Go accepts, and loads the system's CAs even if they are not needed."""
+
+    def __init__(self, settings: Any, session: aiohttp.ClientSession) -> None:
+        self.server_hostname, self.proxy, self.proxy_headers = settings.tls_server_name, settings.proxy, {}
+        self.pool_manager = session
+
+
 class Connection(NamedTuple):
-    api: Any
+    transport: Any
+    settings: Any
     namespace: str
-    credentials: "Credentials | None"  # From a kubeconfig. In a pod, the library adds the token.
+    credentials: "Credentials | None"  # From a kubeconfig. In a pod, the library reads the token.
 
     async def send(
         self,
@@ -38,27 +48,28 @@ class Connection(NamedTuple):
         server: str | None,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        if self.credentials:
-            try:
-                authorization = await self.credentials.authorization()
-            except ValueError as error:
-                raise _no_credentials(error, FIX_KUBECONFIG) from None
-            headers = headers | ({"Authorization": authorization} if authorization else {})
-        response: aiohttp.ClientResponse = await self.api.call_api(
-            path,
+        authorization = await self._authorization()
+        response: aiohttp.ClientResponse = await self.transport.request(
             method,
-            query_params=list(query.items()),
-            header_params=dict(headers),
-            body=body,
-            auth_settings=["BearerToken"],
+            (server or self.settings.host) + path,
+            query,
+            headers | ({"Authorization": authorization} if authorization else {}),
+            body,
             _preload_content=False,
             _request_timeout=timeout,
-            _host=server,
         )
         return response
 
     async def close(self) -> None:
-        await self.api.close()
+        await self.transport.close()
+
+    async def _authorization(self) -> str:
+        if not self.credentials:
+            return str(await self.settings.get_api_key_with_prefix("BearerToken"))
+        try:
+            return await self.credentials.authorization()
+        except ValueError as error:
+            raise _no_credentials(error, FIX_KUBECONFIG) from None
 
 
 async def connect(access: Access, credentials: "Credentials | None") -> Connection:
@@ -71,15 +82,12 @@ async def connect(access: Access, credentials: "Credentials | None") -> Connecti
             raise _no_credentials(error, FIX_KUBECONFIG) from None
     else:
         namespace, tls, headers = *_from_pod(access, settings), []
-    api: Any = ApiClient(settings)
-    api.user_agent = USER_AGENT
-    # The library's own session refuses CAs that Go accepts, and takes proxies from the environment.
-    unused = api.rest_client.pool_manager
-    api.rest_client.pool_manager = aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=tls, limit=0), cookie_jar=aiohttp.DummyCookieJar(), headers=headers
+    session = aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=tls, limit=0),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        headers=[("User-Agent", USER_AGENT), *headers],
     )
-    await unused.close()
-    return Connection(api, access.namespace or namespace, credentials)
+    return Connection(_Transport(settings, session), settings, access.namespace or namespace, credentials)
 
 
 def _from_pod(access: Access, settings: Any) -> tuple[str, ssl.SSLContext]:

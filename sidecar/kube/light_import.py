@@ -44,11 +44,9 @@ def prepare() -> None:
         os.environ["HOME"] = "/"
     _defer(_PACKAGE)
     client = _defer(f"{_PACKAGE}.client")
-    _defer(f"{_PACKAGE}.client.models")
     _defer(f"{_PACKAGE}.config")
     if "urllib3" not in sys.modules:  # Imported for one helper that is never called.
         _defer("urllib3")
     for part in ("exceptions", "rest"):  # `from package import part` would otherwise finish the package.
         setattr(client, part, importlib.import_module(f"{_PACKAGE}.client.{part}"))
     client.Configuration = importlib.import_module(f"{_PACKAGE}.client.configuration").Configuration
-    client.ApiClient = importlib.import_module(f"{_PACKAGE}.client.api_client").ApiClient
