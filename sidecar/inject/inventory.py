@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from sidecar.base.manifests import Manifest, annotation, name_of
+from sidecar.base.manifests import Manifest, annotation, name_of, namespace_of
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.crd import CrdCheck
 from sidecar.checks.objects import CRDS, ClientConfig, Crd, Service, ServiceReference, WebhookConfiguration
@@ -34,11 +34,15 @@ class Inventory:
         self.crds = {name_of(m): view(m, Crd) for m in objects if is_a(m, CRDS)}
         self.configurations = [view(m, WebhookConfiguration) for m in objects if is_webhook_configuration(m)]
         self.api_services = [view(m, ApiService) for m in self.of(API_REGISTRATION, "APIService")]
-        self.services = [view(m, Service) for m in self.of("v1", "Service")]
         self.workloads = [
             replace(view(m, Workload), manifest=m) for m in self.of("apps/v1", "Deployment", "StatefulSet", "DaemonSet")
         ]
-        self._services_of: dict[int, list[Service]] = {}
+        self._services_of: dict[int, list[Service]] = {id(workload): [] for workload in self.workloads}
+        for service in (view(m, Service) for m in self.of("v1", "Service")):  # Only those of a workload are kept.
+            for workload in self.workloads:
+                is_beside = may_be_same_namespace(service.metadata.namespace, workload.metadata.namespace)
+                if is_beside and service.spec.selects(workload.spec.template.metadata.labels):
+                    self._services_of[id(workload)].append(service)
         self._clients = {("crd", name): conversion_clients(crd) for name, crd in self.crds.items()}
         for configuration in self.configurations:
             clients = self._clients.setdefault(("admission", configuration.metadata.name), [])
@@ -99,14 +103,13 @@ class Inventory:
         return references_of(client for clients in self._clients.values() for client in clients)
 
     def services_of(self, workload: Workload) -> list[Service]:
-        if id(workload) not in self._services_of:
-            self._services_of[id(workload)] = [
-                service
-                for service in self.services
-                if service.spec.selects(workload.spec.template.metadata.labels)
-                and may_be_same_namespace(service.metadata.namespace, workload.metadata.namespace)
-            ]
         return self._services_of[id(workload)]
+
+    def services_called_by(self, references: Sequence[ServiceReference]) -> Iterator[Manifest]:
+        for manifest in self.of("v1", "Service"):
+            name, namespace = name_of(manifest), namespace_of(manifest)
+            if any(r.name == name and may_be_same_namespace(r.namespace, namespace) for r in references):
+                yield manifest
 
     def served_by(self, workload: Workload, references: Sequence[ServiceReference]) -> list[ServiceReference]:
         """Those of the references that lead to this workload's pods."""

@@ -64,7 +64,7 @@ def choose_routing(
     early_route = sorted(provable) if early else []
     unproved = {service.metadata.name for service in guessed} - set(early_route)
     for reference in called:
-        if not any(refers_to(reference, service) for service in inventory.services):
+        if not any(inventory.services_called_by([reference])):
             notes.append(
                 f"warning: a webhook calls Service {reference.namespace}/{reference.name}, which is not in the input; "
                 "check the namespace, and if it leads to this pod, pass it in too"

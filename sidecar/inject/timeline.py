@@ -11,7 +11,6 @@ from sidecar.base.manifests import Manifest, annotation, name_of
 from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, ServiceReference
 from sidecar.config.derived_checks import is_a, view
 from sidecar.inject.accounts import READ, WRITE, Accounts
-from sidecar.inject.inventory import refers_to
 from sidecar.inject.operator import SYNC_WAVE, Operator
 from sidecar.inject.views import Workload
 
@@ -35,9 +34,8 @@ class Timeline:
 
     def why_webhooks_cannot_work(self, manifest: Manifest, references: list[ServiceReference]) -> str:
         """For a CRD or a webhook configuration, and the Services that it calls."""
-        for shipped, service in zip(self._inventory.of("v1", "Service"), self._inventory.services, strict=True):
-            is_called = any(refers_to(reference, service) for reference in references)
-            if is_called and (why := self._why_later(shipped)):
+        for shipped in self._inventory.services_called_by(references):
+            if why := self._why_later(shipped):
                 return f"its Service {name_of(shipped)} is created too late: {why}"
         for workload in self._inventory.workloads:
             is_other_server = workload is not self._operator.workload and self._inventory.served_by(

@@ -168,13 +168,13 @@ def offline_rows(plane, folder):
         (path / "kustomization.yaml").write_text(yaml.safe_dump({"resources": ["all.yaml"]}))
         return path
 
-    def inject_row(what, path):
+    def inject_row(what, path, peer_name="`kustomize build`"):
         kustomize = tools.environment("helm4") / "bin/kustomize"
         ours, peer = in_turn(
             5, lambda: timed([READYGATE, "inject", "--image=x", path]), lambda: timed([kustomize, "build", path])
         )
         size = (path / "all.yaml").stat().st_size / 1e6
-        return sooner(f"`inject` on {size:.1f} MB, {what}", Samples("", ours), [Samples("`kustomize build`", peer)], 2)
+        return sooner(f"`inject` on {size:.2g} MB, {what}", Samples("", ours), [Samples(peer_name, peer)], 2)
 
     yield inject_row(
         "large CRDs", write("crds", [*inputs.large_crds(), inputs.generated_crd("pads.bench.test", 900_000)])
@@ -183,9 +183,10 @@ def offline_rows(plane, folder):
     yield inject_row("1,500 small objects", write("objects", [objects.crd(), *services]))
 
     servers = [item for n in range(30) for item in serving(f"w{n}", objects.crd("widgets.bench.test"))]
-    yield inject_row(
-        "30 workloads that serve webhooks", write("servers", [objects.crd("widgets.bench.test"), *servers])
-    )
+    path = write("servers", [objects.crd("widgets.bench.test"), *servers])
+    timed([READYGATE, "inject", "--image=x", path, "--kustomize", path / ".gate"])
+    (path / "kustomization.yaml").write_text(yaml.safe_dump({"resources": ["all.yaml"], "components": [".gate"]}))
+    yield inject_row("30 workloads with webhooks", path, "`kustomize build` with the same change as patches")
 
     for name, what in {"crds": "large CRDs", "servers": "30 workloads"}.items():
         inject, source = [READYGATE, "inject", "--image=x"], folder / name
