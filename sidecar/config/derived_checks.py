@@ -111,17 +111,19 @@ def workload_check(manifest: Manifest) -> ConfiguredCheck | None:
 def custom_resource_checks(objects: list[Manifest]) -> list[ConfiguredCheck]:
     """One check for each kind. It dry-runs the objects under their own names."""
     by_kind: dict[str, list[Manifest]] = {}
-    for manifest in objects:
-        group = group_of(manifest)
-        is_local = annotation(manifest, "config.kubernetes.io/local-config") not in ("", "false")
-        # Tools such as Kustomize keep their own settings in files that look like objects.
-        if is_custom_group(group) and not is_local and not group.endswith("config.k8s.io"):
-            if "/" in name_of(manifest) or not (
-                name_of(manifest) or "generateName" in (manifest.get("metadata") or {})
-            ):
-                raise ValueError(f"{manifest['kind']} {name_of(manifest)!r} needs a valid metadata.name")
-            by_kind.setdefault(f"{manifest['kind'].lower()}.{group}", []).append(manifest)
+    for manifest in filter(_is_custom_resource, objects):
+        name, has_generated_name = name_of(manifest), "generateName" in (manifest.get("metadata") or {})
+        if "/" in name or not (name or has_generated_name):
+            raise ValueError(f"{manifest['kind']} {name!r} needs a valid metadata.name")
+        by_kind.setdefault(f"{manifest['kind'].lower()}.{group_of(manifest)}", []).append(manifest)
     return [apply_check(f"apply/{kind}", listed, keep_name=True) for kind, listed in by_kind.items()]
+
+
+def _is_custom_resource(manifest: Manifest) -> bool:
+    """Tools such as Kustomize keep their own settings in files that look like objects. Those do not count."""
+    group = group_of(manifest)
+    is_local = annotation(manifest, "config.kubernetes.io/local-config") not in ("", "false")
+    return is_custom_group(group) and not is_local and not group.endswith("config.k8s.io")
 
 
 def apply_check(name: str, objects: list[Manifest], *, keep_name: bool) -> ConfiguredCheck:

@@ -3,7 +3,6 @@
 import base64
 import ipaddress
 import os
-import re
 import ssl
 import time
 from collections.abc import Iterator
@@ -144,7 +143,7 @@ def _tls(cluster: ClusterEntry, ca: bytes) -> ssl.SSLContext:
         raise ValueError("the cluster has both a `certificate-authority` and `insecure-skip-tls-verify`")
     try:
         # Comments between the certificates may be in any encoding, and the library takes only ASCII.
-        context = tls_context(ca_data=re.sub(rb"[\x80-\xff]", b"", ca).decode() if ca else None)
+        context = tls_context(ca_data=ca.decode("ascii", "ignore") if ca else None)
     except ssl.SSLError:
         raise ValueError("`certificate-authority` holds no PEM certificate") from None
     if cluster.insecure_skip_tls_verify:

@@ -22,7 +22,7 @@ class Extension(msgspec.Struct):
     extension: Any = None
 
 
-class ClusterEntry(msgspec.Struct, rename="kebab", omit_defaults=True):
+class ClusterEntry(msgspec.Struct, rename="kebab"):
     server: str = ""
     certificate_authority: str = ""
     certificate_authority_data: str = ""
@@ -110,7 +110,10 @@ def select(paths: list[str], context_name: str | None) -> Selection:
     name = context_name or next((file.current_context for file in files if file.current_context), "")
     if not name:
         raise NoServer(f"{', '.join(paths)} has no current-context")
-    context = _find("context", name, {item.name: item.context for file in files[::-1] for item in file.contexts})
+    contexts = {item.name: item.context for file in files[::-1] for item in file.contexts}
+    if name not in contexts:
+        raise ValueError(f"there is no context {name!r}" + (f"; {choose_from(name, contexts)}" if contexts else ""))
+    context = contexts[name]
     clusters = {item.name: item.cluster for file in files[::-1] for item in file.clusters}
     users = {item.name: item.user for file in files[::-1] for item in file.users}
     cluster, user = clusters.get(context.cluster), users.get(context.user, UserEntry())
@@ -143,24 +146,19 @@ def pem_in(field: str, path: str, data: str) -> bytes:
         raise ValueError(f"`{field}-data` is not valid base64") from None
 
 
-def _find(kind: str, name: str, entries: dict[str, T]) -> T:
-    if name not in entries:
-        raise ValueError(f"there is no {kind} {name!r}" + (f"; {choose_from(name, entries)}" if entries else ""))
-    return entries[name]
-
-
 def _read(path: str) -> _File:
     try:
         file = decode(read_text(path, MAX_BYTES), _File, path)
     except UsageError as error:
         raise ValueError(error) from None
+    folder = Path(path).absolute().parent
     for items in (file.clusters, file.users, file.contexts):
         names: set[str] = set()
         for item in items:
             if item.name in names:
                 raise ValueError(f"{path} uses the name {item.name!r} twice in one list")
             names.add(item.name)
-            _resolve_paths(item, Path(path).absolute().parent)
+            _resolve_paths(item, folder)
     return file
 
 
