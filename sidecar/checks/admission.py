@@ -6,7 +6,7 @@ from typing import Literal
 from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource, Unknown, all_of, is_dns_name
 from sidecar.checks.objects import WATCH, WEBHOOK_CONFIGURATIONS, AdmissionWebhook, WebhookConfiguration
 from sidecar.checks.selectors import check_selector
-from sidecar.checks.webhooks import delays, reviews, route
+from sidecar.checks.webhooks import delays, destinations, reviews
 from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
 
 
@@ -24,7 +24,7 @@ class AdmissionCheck(Check, frozen=True):
             check_selector(self.selector)
         elif not is_dns_name(self.name):
             raise ValueError(f"{self.name!r} cannot be a webhook configuration's name; copy its metadata.name")
-        route.check_services(self.services)
+        destinations.check_services(self.services)
 
     def label(self) -> str:
         return self.name or self.selector
@@ -33,7 +33,7 @@ class AdmissionCheck(Check, frozen=True):
         for resource in WEBHOOK_CONFIGURATIONS.values():
             yield resource.permission(WATCH, self.name)
             if not self.port:
-                yield from route.permissions(install, resource, self.name)
+                yield from destinations.permissions(install, resource, self.name)
 
     async def probe(self, context: Context) -> None:
         namespace = await context.namespace()

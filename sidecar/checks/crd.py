@@ -23,7 +23,7 @@ from sidecar.checks.dry_run.made_up import try_made_up_object
 from sidecar.checks.dry_run.request import VERBS
 from sidecar.checks.dry_run.smallest_object import smallest_value
 from sidecar.checks.objects import CRDS, PROBE_NAME, WATCH, ConversionWebhook, Crd
-from sidecar.checks.webhooks import delays, route
+from sidecar.checks.webhooks import delays, destinations
 from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
 
 # Seconds that the API server gives a conversion webhook.
@@ -65,13 +65,13 @@ class CrdCheck(Check, frozen=True):
                 raise ValueError(f"{field!r} is not a field's path; write it like spec.replicas")
         if self.fingerprint and not re.fullmatch(crd_schema.FINGERPRINT_PATTERN, self.fingerprint):
             raise ValueError(f"{self.fingerprint!r} is not a fingerprint; copy one that `readygate inject` wrote")
-        route.check_services(self.services)
+        destinations.check_services(self.services)
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         yield CRDS.permission(WATCH, self.name)
         yield LIST_API_SERVERS
         if self.conversion and not self.port:
-            yield from route.permissions(install, CRDS, self.name)
+            yield from destinations.permissions(install, CRDS, self.name)
         if self.dry_run and install.has_crd(self.name):
             yield install.resource(self.name).permission(VERBS, PROBE_NAME, install.namespace)
         elif self.dry_run:  # Its scope is not known, and only a ClusterRole fits both.

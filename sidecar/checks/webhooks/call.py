@@ -22,8 +22,8 @@ from sidecar import (
     tls_context,
 )
 from sidecar.checks.objects import ClientConfig
-from sidecar.checks.webhooks import route
 from sidecar.checks.webhooks.client_certificate import wants_client_certificate
+from sidecar.checks.webhooks.destinations import destinations
 from sidecar.checks.webhooks.reviews import ReviewFailed, judge_answer
 from sidecar.checks.webhooks.same_subject import leaf_signed_by
 
@@ -69,7 +69,7 @@ class Call:
             )
         _trust(self._client.ca_bundle)  # A bad bundle shows even where there is nothing to dial.
         if service:
-            addresses, is_own = await route.destinations(context, service, port)
+            addresses, is_own = await destinations(context, service, port)
             if is_own:
                 self.own_service = service.name
                 context.calls_operator()
