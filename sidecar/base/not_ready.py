@@ -36,7 +36,11 @@ class Rejected(NotReady):
     """The API server has judged an object invalid, or has denied it. This ends `wait --fail-fast`."""
 
 
-class Deferred(NotReady):
+class Postponed(NotReady):
+    """The check cannot begin yet. This time does not count towards `maxWait`."""
+
+
+class Deferred(Postponed):
     """The check's last step must wait until the other checks are ready."""
 
 

@@ -32,6 +32,7 @@ class Settings(Fields, frozen=True):
     timeout: Duration | None = None
     interval: Duration | None = None
     invert: bool = False
+    max_wait: Duration | None = None
 
     def __post_init__(self) -> None:
         if any(value is not None and value < MIN_DURATION for value in (self.timeout, self.interval)):
@@ -124,7 +125,7 @@ def _struct(pairs: dict[str, tuple[Node, Node]], struct: Any, path: str) -> Any:
 
 
 def _entry(pairs: dict[str, tuple[Node, Node]], path: str) -> ConfiguredCheck:
-    shared = Settings.__struct_fields__
+    shared = Settings.__struct_encode_fields__
     others = [key for key in pairs if key not in shared]
     named = [key for key in others if key in kinds.names()]
     for key in others:

@@ -3,21 +3,23 @@
 import asyncio
 from collections.abc import Callable, Hashable
 
-from sidecar.base.clock import LONG_AGO, Clock
+from sidecar.base.clock import LONG_AGO, NEVER, Clock
 from sidecar.base.errors import describe
-from sidecar.base.not_ready import Broken, Deferred, NotReady, Unknown
+from sidecar.base.not_ready import Broken, Deferred, NotReady, Postponed, Unknown
 from sidecar.engine.gate import FRESH_FOR
 from sidecar.plugin.attempt import Attempt, Memory, OtherChecks
 from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.context import Context
 from sidecar.plugin.reads import Reads
-from sidecar.plugin.results import NOT_CHECKED, Result, State, result_of
+from sidecar.plugin.results import MAX_CAUSE, NOT_CHECKED, Result, State, result_of
 from sidecar.plugin.shared import Shared
 
 NewReads = Callable[[Hashable], Reads]
 
 # A probe is repeated if an object changed while it ran. An object that never stops changing must not block it.
 MAX_ATTEMPTS = 3
+# The topic under which a `maxWait` that has passed is remembered for the next worker.
+MAX_WAIT = "maxWait"
 
 
 class Prober:
@@ -29,6 +31,7 @@ class Prober:
         self._shared, self._others = shared, others
         self._memory: Memory = {}
         self._delayed_since = dict.fromkeys(shared.expired_delays.get(check.name, ()), LONG_AGO)
+        self._pending_since = self._delayed_since.pop(MAX_WAIT, NEVER)
         # The older attempts are kept until the probe ends, so that their watches keep running.
         self._attempts: list[Attempt] = []
         self._task: asyncio.Task[Result] | None = None
@@ -38,12 +41,21 @@ class Prober:
     def sent_requests(self) -> bool:
         return any(attempt.reads.sent_requests for attempt in self._attempts)
 
+    @property
+    def passes_at(self) -> float:
+        """When the check will have been pending for its `maxWait`, if that is still to come."""
+        if self._check.max_wait is None or not _counts_as_waiting(self.result):
+            return NEVER
+        return self._pending_since + self._check.max_wait
+
     async def probe(self, on_change: Callable[[], None], *, trust_streams: bool) -> Result:
         """Returns by the deadline, whatever the probe does. Afterwards a change to what it read calls `on_change`."""
         for attempt in self._attempts:
             attempt.reads.stop_listening()
         # A stream can stop with no error. That may keep a check ready, but it must never make a check ready.
+        began = self._clock.now()
         result = await self._probe_in_time(trust_streams and self.result.state is State.READY)
+        result = self._within_max_wait(result, began)
         *older, last = self._attempts
         was_ready = self.result.state is State.READY or self.result.was_ready
         self.result = result._replace(
@@ -61,6 +73,18 @@ class Prober:
         for attempt in self._attempts:
             attempt.reads.stop_listening()
             attempt.reads.close()
+
+    def _within_max_wait(self, result: Result, began: float) -> Result:
+        if result.state is State.READY:
+            self._pending_since = NEVER
+        if self._check.max_wait is None or not _counts_as_waiting(result):
+            return result
+        self._pending_since = min(self._pending_since, began)
+        if self._clock.now() < self._pending_since + self._check.max_wait:
+            error_type = Broken if result.broken else NotReady  # Not even a failure that is final may end a wait.
+            return result._replace(cause=_delaying(result.cause, self._check.max_wait), error_type=error_type)
+        self._shared.expired_delays[self._check.name] = [MAX_WAIT]
+        return Result(State.READY, result.reason, result.cause or "`maxWait` has passed", result.remedy)
 
     def _begin_attempt(self) -> None:
         self._attempts.append(
@@ -134,14 +158,23 @@ class Prober:
         running = [delay for topic, delay in delays if now < self._delayed_since[topic] + delay.max_wait]
         if running and (not error or isinstance(error, Deferred)):
             weak, max_wait = running[0]
-            cause = f"{weak.cause} (this delays the gate for at most {max_wait:g}s)"
-            return result_of(NotReady(weak.reason, cause, weak.remedy))
+            return result_of(NotReady(weak.reason, _delaying(weak.cause, max_wait), weak.remedy))
         if not error:
             self._shared.expired_delays[self._check.name] = list(attempt.delays)
         result = result_of(error, invert=self._check.invert)
         if result.state is State.READY and not error and attempt.delays:
-            return result_of(next(iter(attempt.delays.values())).error)._replace(state=State.READY)
+            problems = [delay.error for delay in attempt.delays.values()]
+            causes = "; ".join(dict.fromkeys(problem.cause for problem in problems))
+            return result_of(problems[0])._replace(state=State.READY, cause=causes[:MAX_CAUSE])
         return result
+
+
+def _counts_as_waiting(result: Result) -> bool:
+    return result.state is State.PENDING and not issubclass(result.error_type, Postponed)
+
+
+def _delaying(cause: str, max_wait: float) -> str:
+    return f"{cause} (this delays the gate for at most {max_wait:g}s)"
 
 
 def _on_stale_objects(result: Result, error: NotReady) -> Result:

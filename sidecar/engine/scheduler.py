@@ -93,7 +93,7 @@ class Scheduler:
                 job.on_result(job)
                 pause = job.check.interval or pause_after(result, now - began, now - same_since, prober.sent_requests)
                 if not job.is_due:
-                    await self._clock.wait(job.woken.next(), until=now + pause)
+                    await self._clock.wait(job.woken.next(), until=min(now + pause, prober.passes_at))
         finally:
             prober.close()
 

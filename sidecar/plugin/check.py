@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import msgspec
 
+from sidecar.base.duration import Duration
 from sidecar.kube.resources import Permission, Resource
 from sidecar.plugin.fields import Fields
 
@@ -60,8 +61,9 @@ class ConfiguredCheck:
         timeout: float | None = None,
         interval: float | None = None,
         invert: bool = False,
+        max_wait: float | None = None,
     ) -> None:
-        self.kind, self.check, self.interval, self.invert = kind, check, interval, invert
+        self.kind, self.check, self.interval, self.invert, self.max_wait = kind, check, interval, invert, max_wait
         self.name = name or f"{kind}/{check.label()}".removesuffix("/")
         self.timeout = timeout or check.default_timeout()
         self.has_own_timeout = timeout is not None
@@ -77,11 +79,13 @@ class ConfiguredCheck:
         """The same entry, under the same name, with another check in it."""
         keeps_name = check.label() == self.check.label()
         settings: dict[str, Any] = self._given if keeps_name else self._given | {"name": self.name}
-        return ConfiguredCheck(self.kind, check, **settings)
+        return ConfiguredCheck(self.kind, check, max_wait=self.max_wait, **settings)
 
     def to_config(self) -> dict[str, Any]:
         """The entry as it is written in the configuration file."""
         written = {self.kind: self.check} | {key: value for key, value in self._given.items() if value}
+        if self.max_wait is not None:
+            written["maxWait"] = Duration(self.max_wait)
         return dict(msgspec.to_builtins(written, enc_hook=_to_builtin))
 
 

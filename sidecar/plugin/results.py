@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from sidecar.base.not_ready import Broken, Deferred, NotReady, Unknown
+from sidecar.base.not_ready import Broken, Deferred, NotReady, Postponed, Unknown
 
 # Characters of a cause. A cause may quote a server, which can say any amount.
 MAX_CAUSE = 1000
@@ -53,7 +53,7 @@ def result_of(error: NotReady | None, *, invert: bool = False) -> Result:
         if invert:
             return Result(State.PENDING, "Inverted", "the check passes, and `invert` waits for it to fail")
         return READY
-    if invert and not isinstance(error, Unknown | Broken | Deferred):
+    if invert and not isinstance(error, Unknown | Broken | Postponed):
         return READY
     state = State.UNKNOWN if isinstance(error, Unknown) else State.PENDING
     cause = str(error.cause or error)[:MAX_CAUSE]

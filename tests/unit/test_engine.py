@@ -8,7 +8,8 @@ from typing import Any
 
 import pytest
 
-from sidecar import Broken, Check, ConfiguredCheck, NotReady, Result, State, Unknown
+from sidecar import Broken, Check, ConfiguredCheck, Failed, NotReady, Result, State, Unknown
+from sidecar.base.not_ready import Postponed
 from sidecar.base.tasks import Tasks
 from sidecar.checks.any import AnyCheck
 from sidecar.engine.engine import Engine
@@ -306,3 +307,36 @@ async def test_a_delay_that_has_passed_is_not_repeated_by_the_next_worker(bench)
     await after_rest.run(check)
     assert await after_rest.ask() == (True, 0)
     await after_rest.tasks.close()
+
+
+@pytest.mark.parametrize("error", [NO, ERROR, Failed("Failed", "for good", poll=False)])
+async def test_a_check_passes_with_a_warning_when_it_has_been_pending_for_its_max_wait(bench, error):
+    script = bench.script(error, max_wait=7, interval=60)
+    await bench.run(script)
+    assert not issubclass(bench.engine.gate.results["0"].error_type, Failed)
+    assert await bench.ask(30) == (True, 7)
+    assert bench.engine.gate.results["0"].is_warning
+
+    next_worker = Bench(bench.shared)
+    await next_worker.run(script.check)
+    assert await next_worker.ask() == (True, 0)
+    await next_worker.tasks.close()
+
+
+@pytest.mark.parametrize("error", [API_DOWN, Postponed("RouteWaiting", "")])
+async def test_max_wait_does_not_run_before_the_check_can_begin(bench, error):
+    script = bench.script(error, max_wait=7, interval=0.01)
+    await bench.run(script)
+    assert await bench.ask(20) == (False, 20)
+    script.error = NO
+    assert await bench.ask(20) == (True, 7)
+
+
+async def test_max_wait_begins_again_after_the_check_has_passed(bench):
+    script = bench.script(NO, max_wait=7, interval=0.01)
+    await bench.run(script, seconds=5)
+    script.error = None
+    await bench.clock.advance(1)
+    script.error = NO
+    await bench.clock.advance(0.02)
+    assert await bench.ask(20) == (True, 7)
