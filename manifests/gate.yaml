@@ -9,6 +9,7 @@ data:
     checks:
       - crd: {name: widgets.example.com, versions: [v1, v2], port: 9443, dryRun: true}
       - admission: {name: widget-operator, port: 9443}
+      - route: widget-operator
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -69,3 +70,22 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: widget-operator-readygate}
 subjects:
   - {kind: ServiceAccount, name: widget-operator, namespace: widget-system}
+---
+# The test webhook of the `route` check. It has no caBundle on purpose, and no real request matches it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: readygate.widget-system.widget-operator
+webhooks:
+  - name: 443.widget-operator.route.readygate.local
+    clientConfig:
+      service: {namespace: widget-system, name: widget-operator, port: 443}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [UPDATE]}
+    objectSelector:
+      matchLabels: {readygate/route-test: widget-operator-443, readygate/namespace: widget-system}
+    matchConditions:
+      - {name: only-the-test, expression: "request.dryRun && request.name == 'widget-operator'"}
+    failurePolicy: Fail
+    sideEffects: None
+    admissionReviewVersions: [v1]

@@ -6,5 +6,6 @@ nameReference:
     kind: ConfigMap
     fieldSpecs:
       - {group: rbac.authorization.k8s.io, path: metadata/name}
+      - {group: admissionregistration.k8s.io, path: metadata/name}
       # With the plain path roleRef/name, Kustomize would let the name refer only to a role.
       - {group: rbac.authorization.k8s.io, path: "roleRef[]/name"}

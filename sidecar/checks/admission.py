@@ -4,9 +4,16 @@ from collections.abc import Iterator
 from typing import Literal
 
 from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource, Unknown, all_of, is_dns_name
-from sidecar.checks.objects import WATCH, WEBHOOK_CONFIGURATIONS, AdmissionWebhook, WebhookConfiguration
+from sidecar.checks.objects import (
+    WATCH,
+    WEBHOOK_CONFIGURATIONS,
+    AdmissionWebhook,
+    WebhookConfiguration,
+    is_test_webhook,
+)
 from sidecar.checks.selectors import check_selector
-from sidecar.checks.webhooks import delays, destinations, reviews
+from sidecar.checks.webhooks import destinations, reviews
+from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
 from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
 
 
@@ -58,6 +65,10 @@ class AdmissionCheck(Check, frozen=True):
             if self._covers(hook, namespace)
         )
         KnownWebhooks(context).record(repr(self), known)
+        await self.after_direct_calls(context, known)
+
+    async def after_direct_calls(self, context: Context, webhooks: list[KnownWebhook]) -> None:
+        """For a subclass that tests more."""
 
     async def _read(self, context: Context, resource: Resource, namespace: str) -> list[WebhookConfiguration]:
         if self.name:
@@ -71,6 +82,8 @@ class AdmissionCheck(Check, frozen=True):
         ]
 
     def _covers(self, hook: AdmissionWebhook, namespace: str) -> bool:
+        if is_test_webhook(hook.name):
+            return False
         service = hook.client_config.service
         return not self.services or not service or (service.namespace == namespace and service.name in self.services)
 
@@ -90,16 +103,18 @@ class AdmissionCheck(Check, frozen=True):
             await call.run(context, self.port)
         except NotReady as error:
             error.cause = f"webhook {hook.name}: {error.cause}"
+            if isinstance(error, Unknown):
+                raise
             # An operator may serve no path for a kind that is not installed. The API server never calls that path.
             is_unused = isinstance(error, PathNotFound) and not subject.is_served
-            is_weak = hook.fails_open or is_unused or isinstance(error, reviews.ReviewFailed)
-            if isinstance(error, Unknown) or not is_weak:
-                raise
-            context.delay(error, delays.SHORT, topic=f"{hook.name} {is_mutating}")
+            has_answered = isinstance(error, reviews.ReviewFailed)
+            meaning = Meaning.ADMISSION_ERROR if has_answered else Meaning.WEBHOOK_UNREACHABLE
+            evidence = Evidence(Source.DIRECT_CALL, meaning, is_optional=hook.fails_open or is_unused)
+            weigh(context, error, evidence, f"{hook.name} {is_mutating}")
             has_delayed = True
         known.append(KnownWebhook(hook.name, call.own_service, hook, is_mutating, has_delayed=has_delayed))
 
 
 def _wait_to_be_filled_in(context: Context, error: NotReady) -> None:
-    """Some operators fill in their webhooks at run time. If that had not happened when the gate opened, it won't."""
-    context.delay(error, 0 if context.has_opened else delays.LONG, topic=error.cause)
+    """Some operators fill in their webhooks at run time."""
+    weigh(context, error, Evidence(Source.DIRECT_CALL, Meaning.NOT_CONFIGURED), error.cause)

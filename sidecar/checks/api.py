@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 
 from sidecar import LIST_API_SERVERS, Check, Context, Install, NotReady, Permission, Resource, is_dns_label, is_dns_name
+from sidecar.base.not_ready import Postponed
+from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
+from sidecar.plugin.shared import RouteState
 
 
 class ApiCheck(Check, frozen=True):
@@ -30,11 +33,10 @@ class ApiCheck(Check, frozen=True):
         try:
             await self._require(context, found)
         except NotReady as error:
-            route = context.routes.get(self.service)
-            if not route or route.can_be_proved:
-                raise
-            # The API server does not reach this pod, so its answer says nothing about this pod.
-            context.delay(error, 0)
+            routes = [context.routes[self.service]] if self.service in context.routes else []
+            if routes and routes[0].state is RouteState.WAITING:
+                raise Postponed(error.reason, error.cause, error.remedy) from None
+            weigh(context, error, Evidence(Source.USERS_CHECK, Meaning.NOT_SERVED, routes))
 
     async def _require(self, context: Context, found: Resource | None) -> None:
         if not found:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 from sidecar import (
     LIST_API_SERVERS,
@@ -14,6 +14,7 @@ from sidecar import (
     Permission,
     Rejected,
     Resource,
+    Route,
     UsageError,
     all_of,
     objects_in,
@@ -22,15 +23,28 @@ from sidecar import (
     without_nulls,
 )
 from sidecar.checks.dry_run.kubectl_apply import KubectlDryRun
-from sidecar.checks.dry_run.refusals import Meaning, Refusal
+from sidecar.checks.dry_run.refusals import Refusal
 from sidecar.checks.dry_run.request import DryRun, permission
 from sidecar.checks.objects import PROBE_NAME
+from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
+from sidecar.plugin.shared import RouteState
 
 # An exported object has these fields. They would tie the dry run to objects that exist.
 _SET_BY_THE_SERVER = {
     *("uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds"),
     *("managedFields", "selfLink", "generateName"),
 }
+
+
+class _Failure(NamedTuple):
+    """An outcome that came from this pod. It stands until this pod's revision answers again."""
+
+    error: NotReady
+    routes: list[Route]
+
+
+async def _no_failures() -> dict[str | None, _Failure]:
+    return {}
 
 
 class ApplyCheck(Check, frozen=True):
@@ -71,19 +85,21 @@ class ApplyCheck(Check, frozen=True):
             raise Broken("UnreadableFile", str(error), "mount a file of Kubernetes objects at that path") from None
         if context.routes and not context.has_opened:
             context.require_other_checks()  # They find out which webhooks are in this pod.
-        await all_of(self._probe_one(context, manifest, is_alone=len(objects) == 1) for manifest in objects)
+        await all_of(self._probe_one(context, *numbered, is_alone=len(objects) == 1) for numbered in enumerate(objects))
 
-    async def _probe_one(self, context: Context, manifest: dict[str, Any], *, is_alone: bool) -> None:
+    async def _probe_one(self, context: Context, number: int, manifest: dict[str, Any], *, is_alone: bool) -> None:
         resource = await context.discover(spelling_of(manifest))
         dry_run = self._dry_run(context, resource, self._prepared(manifest, resource, await context.namespace()))
+        failures = await context.remember(f"failures of object {number}", None, _no_failures)
+        try_on = partial(self._try, context, resource, dry_run, failures)
         try:
-            await self._try(context, resource, dry_run, None)
+            await try_on(None)
         except Rejected as error:
             if not is_alone and (name := (manifest.get("metadata") or {}).get("name")):
                 error.cause = f"{resource.kind} {name}: {error.cause}"
             raise
         await context.require_discovery([resource])
-        await context.on_each_api_server(partial(self._try, context, resource, dry_run))
+        await context.on_each_api_server(try_on)
 
     def _prepared(self, manifest: dict[str, Any], resource: Resource, namespace: str) -> dict[str, Any]:
         manifest = dict(without_nulls(manifest))
@@ -96,21 +112,30 @@ class ApplyCheck(Check, frozen=True):
             metadata.pop("namespace", None)
         return manifest | {"metadata": metadata}
 
-    async def _try(self, context: Context, resource: Resource, dry_run: DryRun, server: str | None) -> None:
-        refusal = await dry_run.send(server)
-        if not (error := self._error(resource, refusal)):
+    async def _try(
+        self,
+        context: Context,
+        resource: Resource,
+        dry_run: DryRun,
+        failures: dict[str | None, _Failure],
+        server: str | None,
+    ) -> None:
+        refusal, earlier = await dry_run.send(server), failures.get(server)
+        error = self._error(resource, refusal)
+        if earlier and not all(route.leads_only_to_this_revision for route in earlier.routes):
+            error = earlier.error.copy()
+        if not error:
+            failures.pop(server, None)
             return
         if (resource.group, resource.plural) == ("", "secrets"):  # The server may quote its values.
             error.cause = "the dry run of a Secret had the wrong result; the details may hold its values"
-        services = dry_run.own_services_that_judged(refusal)
-        routes = [context.routes[service] for service in services if service in context.routes]
-        if routes and not all(route.can_be_proved for route in routes):
-            # The call did not go to this pod. An old pod, or no route at all, must not lock this pod out.
-            context.delay(error, 0)
-            return
-        if context.pod and not routes and (not refusal or refusal.service[0] == context.pod.namespace):
+        routes = [context.routes[name] for name in dry_run.own_services_that_judged(refusal) if name in context.routes]
+        if context.pod and not (routes or earlier) and (not refusal or refusal.service[0] == context.pod.namespace):
             error.remedy = "if only this pod serves that webhook, list the webhook's Service in `earlyRoute`"
-        raise error
+        if routes and not context.has_opened and all(_is_from_this_pod(refusal, route) for route in routes):
+            failures[server] = _Failure(error.copy(), routes)
+        meaning = refusal.meaning if refusal else Meaning.NOT_TESTED
+        weigh(context, error, Evidence(Source.USERS_CHECK, meaning, routes, is_repeated=bool(earlier)))
 
     def _error(self, resource: Resource, refusal: Refusal | None) -> NotReady | None:
         if self.expect == "accepted":
@@ -128,6 +153,12 @@ class ApplyCheck(Check, frozen=True):
         if self.message not in refusal.message:
             return NotReady("WrongDenial", f"the denial does not contain {self.message!r}: {refusal.message}")
         return None
+
+
+def _is_from_this_pod(refusal: Refusal | None, route: Route) -> bool:
+    """A sample is sent after the `route` checks have passed. With no such check, the route may still be on its way."""
+    has_route = bool(route.tested_ports or (refusal and refusal.reached_pod))
+    return has_route and route.state is RouteState.EARLY and not route.has_other_revision
 
 
 class KubectlApplyCheck(ApplyCheck, frozen=True):

@@ -21,9 +21,10 @@ from sidecar.checks import crd_schema
 from sidecar.checks.crd_schema import Schema
 from sidecar.checks.dry_run.made_up import try_made_up_object
 from sidecar.checks.dry_run.request import VERBS
-from sidecar.checks.dry_run.smallest_object import smallest_value
+from sidecar.checks.dry_run.smallest_object import smallest_custom_object
 from sidecar.checks.objects import CRDS, PROBE_NAME, WATCH, ConversionWebhook, Crd
-from sidecar.checks.webhooks import delays, destinations
+from sidecar.checks.webhooks import destinations
+from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
 from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
 
 # Seconds that the API server gives a conversion webhook.
@@ -123,9 +124,8 @@ class CrdCheck(Check, frozen=True):
             await call.run(context, self.port)
         except NotReady as error:
             error.cause = f"the conversion webhook: {error.cause}"
-            if not isinstance(error, ReviewFailed):
-                raise
-            context.delay(error, delays.SHORT, topic="conversion")
+            meaning = Meaning.ADMISSION_ERROR if isinstance(error, ReviewFailed) else Meaning.WEBHOOK_UNREACHABLE
+            weigh(context, error, Evidence(Source.DIRECT_CALL, meaning), "conversion")
             has_delayed = True
         known = KnownWebhook(self.name, call.own_service, stored_version=crd.stored_version, has_delayed=has_delayed)
         KnownWebhooks(context).record(f"crd/{self.name}", [known])
@@ -166,8 +166,7 @@ class CrdCheck(Check, frozen=True):
         """In a version that needs conversion, unless this check leaves conversion out."""
         converts = self._covers(crd.conversion_webhook)
         version = min(reversed(crd.served_versions), key=lambda version: version.storage == converts)
-        content = smallest_value(crd_schema.schema_of(version))
-        return crd.resource(version.name), content if isinstance(content, dict) else {}
+        return crd.resource(version.name), smallest_custom_object(version)
 
 
 def _status_problem(crd: Crd) -> NotReady | None:

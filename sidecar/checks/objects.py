@@ -17,6 +17,7 @@ ENDPOINT_SLICES = Resource("discovery.k8s.io", "v1", "endpointslices")
 
 WATCH = ("list", "watch")  # The verbs for reading an object. A watch does not need `get`.
 PROBE_NAME = "readygate-probe"  # The name of the object in every dry run.
+TEST_WEBHOOK = "route.readygate.local"  # The name of each webhook that tests a route ends with this.
 
 _BUILT_IN_GROUPS = {
     f"{name}.k8s.io"
@@ -31,6 +32,10 @@ _BUILT_IN_GROUPS = {
 def is_custom_group(group: str) -> bool:
     """Whether the API group comes from a CRD or an aggregated API, and not from Kubernetes itself."""
     return "." in group and group not in _BUILT_IN_GROUPS
+
+
+def is_test_webhook(name: str) -> bool:
+    return f".{name}".endswith(f".{TEST_WEBHOOK}")
 
 
 class Object(msgspec.Struct, rename="camel"):
@@ -151,8 +156,8 @@ class Rule(Object):
         patterns = (pattern.partition("/") for pattern in self.resources)
         return [subresource.strip("*") for plural, _, subresource in patterns if plural in ("*", resource.plural)]
 
-    def covers_create(self, resource: Resource) -> bool:
-        return "" in self.subresources_of(resource) and not {"*", "CREATE"}.isdisjoint(self.operations)
+    def covers(self, operation: str, resource: Resource) -> bool:
+        return "" in self.subresources_of(resource) and not {"*", operation}.isdisjoint(self.operations)
 
 
 class Requirement(Object):
@@ -190,19 +195,10 @@ class AdmissionWebhook(Object):
     def fails_open(self) -> bool:
         return self.failure_policy == "Ignore"
 
-    def covers_create(self, resource: Resource) -> bool:
+    def covers(self, operation: str, resource: Resource) -> bool:
         """By default, a rule for one version of a resource also covers its other versions."""
         wanted = resource._replace(version="") if self.match_policy == "Equivalent" else resource
-        return any(rule.covers_create(wanted) for rule in self.rules or ())
-
-    def surely_selects(self, resource: Resource, metadata: dict[str, Any], namespace_labels: dict[str, Any]) -> bool:
-        """Whether the selectors take such an object. Match conditions are CEL, which may say anything."""
-        labels, name_label = metadata.get("labels"), {"kubernetes.io/metadata.name": metadata.get("namespace")}
-        return (
-            not self.match_conditions
-            and self.object_selector.matches(labels if isinstance(labels, dict) else {})
-            and (not resource.namespaced or self.namespace_selector.matches(namespace_labels | name_label))
-        )
+        return any(rule.covers(operation, wanted) for rule in self.rules or ())
 
 
 class WebhookConfiguration(WithMetadata):

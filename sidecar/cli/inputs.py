@@ -52,7 +52,7 @@ def _from_manifests(paths: list[str]) -> list[ConfiguredCheck]:
 
     objects = manifests.read_objects(paths)
     try:
-        checks = [check for _, check in derived_checks(objects, with_paths=True)]
+        checks = [check for _, check in derived_checks(objects, for_command=True)]
         checks += filter(None, map(workload_check, objects))
         checks += custom_resource_checks(objects)
     except ValueError as error:

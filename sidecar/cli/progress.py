@@ -54,6 +54,8 @@ class Progress:
         self._erase()
 
     def report_ready(self) -> None:
+        if warnings := {name: result for name, result in self._gate.results.items() if result.is_warning}:
+            print(f"readygate: warning: these checks passed in spite of a problem:\n{table(warnings)}", file=sys.stderr)
         print(f"ready after {self._elapsed()}: {len(self._gate.results)} of {len(self._gate.results)} checks")
 
     def report_timeout(self) -> None:

@@ -10,7 +10,8 @@ from sidecar.base.not_ready import NotReady
 from sidecar.checks import crd_schema
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.crd import UPGRADE_IT, CrdCheck
-from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, Crd, is_custom_group
+from sidecar.checks.dry_run.covered_kinds import CoveredKindsCheck
+from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, Crd, is_custom_group, is_test_webhook
 from sidecar.checks.resource import ResourceCheck
 from sidecar.kube.resources import Resource
 from sidecar.plugin.check import ConfiguredCheck
@@ -23,6 +24,14 @@ MAX_NAMED = 10
 TIMEOUT_PER_OBJECT = 0.1
 
 _WORKLOADS = {"apps": ("Deployment", "StatefulSet", "DaemonSet"), "apiregistration.k8s.io": ("APIService",)}
+
+
+class _Named(msgspec.Struct):
+    name: str = ""
+
+
+class _WebhookNames(msgspec.Struct):
+    webhooks: list[_Named] = []
 
 
 def is_a(manifest: Manifest, resource: Resource) -> bool:
@@ -48,7 +57,7 @@ def _as_stored(data: Any) -> Any:
     return [_as_stored(item) for item in data] if isinstance(data, list) else data
 
 
-def crd_check(manifest: Manifest, *, with_paths: bool = False) -> CrdCheck | None:
+def crd_check(manifest: Manifest, *, for_command: bool = False) -> CrdCheck | None:
     """The versions and the schema keep the CRD of the last release from passing."""
     crd = view(manifest, Crd)
     try:
@@ -58,8 +67,9 @@ def crd_check(manifest: Manifest, *, with_paths: bool = False) -> CrdCheck | Non
     if not schemas:
         return None
     paths = crd_schema.field_paths(schemas)
-    if with_paths:
-        return _ExactCrdCheck(name_of(manifest), tuple(schemas), paths=frozenset(paths))
+    if for_command:
+        converts = crd.conversion_webhook is not None
+        return _ExactCrdCheck(name_of(manifest), tuple(schemas), dry_run=converts, paths=frozenset(paths))
     return CrdCheck(name_of(manifest), tuple(schemas), fingerprint=crd_schema.fingerprint_of(paths))
 
 
@@ -80,24 +90,25 @@ class _ExactCrdCheck(CrdCheck, frozen=True):
 
 
 def is_webhook_configuration(manifest: Manifest) -> bool:
-    return any(is_a(manifest, resource) for resource in WEBHOOK_CONFIGURATIONS.values())
+    """Whether it is one of the operator's. A configuration of test webhooks is not."""
+    if not any(is_a(manifest, resource) for resource in WEBHOOK_CONFIGURATIONS.values()):
+        return False
+    names = [hook.name for hook in view(manifest, _WebhookNames).webhooks]
+    return not (names and all(map(is_test_webhook, names)))
 
 
-def derived_checks(objects: list[Manifest], *, with_paths: bool = False) -> Iterator[tuple[Manifest, ConfiguredCheck]]:
+def derived_checks(objects: list[Manifest], *, for_command: bool = False) -> Iterator[tuple[Manifest, ConfiguredCheck]]:
     """Each CRD and webhook configuration among the objects, with its check."""
     configurations = {(m["kind"], name_of(m)) for m in objects if is_webhook_configuration(m)}
+    admission_check = CoveredKindsCheck if for_command else AdmissionCheck
     for manifest in objects:
-        if is_a(manifest, CRDS) and (check := crd_check(manifest, with_paths=with_paths)):
+        name = name_of(manifest)
+        if is_a(manifest, CRDS) and (check := crd_check(manifest, for_command=for_command)):
             yield manifest, ConfiguredCheck("crd", check)
         elif is_webhook_configuration(manifest):
-            name = name_of(manifest)
             has_both = all((resource.kind, name) in configurations for resource in WEBHOOK_CONFIGURATIONS.values())
-            yield (
-                manifest,
-                ConfiguredCheck(
-                    "admission", AdmissionCheck(name, require=("validating", "mutating") if has_both else ())
-                ),
-            )
+            admission = admission_check(name, require=("validating", "mutating") if has_both else ())
+            yield manifest, ConfiguredCheck("admission", admission)
 
 
 def workload_check(manifest: Manifest) -> ConfiguredCheck | None:

@@ -14,6 +14,7 @@ BUILT_IN = (
     "crd",
     "api",
     "admission",
+    "route",
     "apply",
     "resource",
     "grpc",

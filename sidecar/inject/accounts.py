@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 import msgspec
 
+from sidecar.base.manifests import Manifest
 from sidecar.checks.objects import LabelSelector, Object, WithMetadata
 from sidecar.config.derived_checks import view
-from sidecar.inject.inventory import Inventory
-from sidecar.inject.views import RBAC, Binding
+from sidecar.inject.views import Binding
 from sidecar.kube.resources import Resource
 
 WRITE, READ = {"patch", "update"}, {"get", "list", "watch"}
@@ -44,10 +44,9 @@ _EVERYTHING = _Rule(["*"], ["*"], [], ["*"])
 
 
 class Accounts:
-    def __init__(self, inventory: Inventory) -> None:
-        roles = [view(manifest, _Role) for manifest in inventory.shipped(RBAC, "ClusterRole", "Role")]
-        self._roles = {(role.kind, role.metadata.name): role for role in roles}
-        self._bindings = [view(m, Binding) for m in inventory.shipped(RBAC, "ClusterRoleBinding", "RoleBinding")]
+    def __init__(self, roles: Iterable[Manifest], bindings: Iterable[Manifest]) -> None:
+        self._roles = {(role.kind, role.metadata.name): role for role in (view(m, _Role) for m in roles)}
+        self._bindings = [view(manifest, Binding) for manifest in bindings]
 
     def has_bindings(self, account: str) -> bool:
         return any(binding.binds(account) for binding in self._bindings)
@@ -68,6 +67,12 @@ class Accounts:
                 if is_unknown or any(rule.allows(verbs, resource, name) for rule in self._rules_of(binding)):
                     return True
         return False
+
+    def surely_may_create(self, account: str, resource: Resource) -> bool:
+        """Whether it may create some object of a kind that has no namespace."""
+        bindings = [b for b in self._bindings if b.kind == "ClusterRoleBinding" and b.names(account)]
+        rules = [rule for binding in bindings for rule in self._rules_of(binding)]
+        return any(rule.allows({"create"}, resource, name) for rule in rules for name in ["", *rule.resource_names])
 
     def surely_may_use(self, account: str, verbs: set[str], crds: Iterable[str]) -> bool:
         """Whether a binding that names this account allows one of the verbs on the objects of one of the CRDs."""

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from sidecar.base.manifests import Manifest, name_of
 from sidecar.inject.operator import Operator
-from sidecar.inject.views import NAME, Container
+from sidecar.inject.views import NAME, Container, Volume
 
 HOST, PORT, KUBECONFIG = "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT", "KUBECONFIG"
 
@@ -22,6 +22,22 @@ def api_access(operator: Operator) -> ApiAccess:
         if container.name != NAME and any(found := _of_container(operator, container)):
             return found
     return ApiAccess([], [], [])
+
+
+def uses_kubeconfig(operator: Operator) -> bool:
+    """False if the file is in an optional volume that the input does not fill. Then the pod's own account is used."""
+    access = api_access(operator)
+    if all(variable["name"] != KUBECONFIG for variable in access.env):
+        return False
+    mounted = {mount.get("name") for mount in access.mounts}
+    volumes = [volume for volume in operator.workload.pod.volumes if volume.name in mounted]
+    return not volumes or not all(_is_left_empty(operator, volume) for volume in volumes)
+
+
+def _is_left_empty(operator: Operator, volume: Volume) -> bool:
+    kind, source = ("Secret", volume.secret) if volume.secret else ("ConfigMap", volume.config_map)
+    shipped = map(name_of, operator.inventory.of("v1", kind))
+    return bool(source and source.optional and (source.secret_name or source.name) not in shipped)
 
 
 def _of_container(operator: Operator, container: Container) -> ApiAccess:

@@ -17,6 +17,7 @@ class Outcome(NamedTuple):
     operator: Operator
     workload: Manifest
     generated: list[Manifest]  # All the objects that its gate needs.
+    services: dict[int, Manifest]  # The edited Services, by the `id` of each in the input.
     notes: list[str]
 
 
@@ -31,7 +32,8 @@ class Change(NamedTuple):
 def change_for(inventory: Inventory, outcomes: Sequence[Outcome]) -> Change:
     change = Change({}, {}, [note for outcome in outcomes for note in outcome.notes])
     in_csv = {}
-    for operator, workload, generated, _ in outcomes:
+    for operator, workload, generated, services, _ in outcomes:
+        change.replaced.update(services)
         anchor = operator.workload.manifest
         if inventory.csv and operator.is_in_csv:
             in_csv[operator.workload.metadata.name] = (workload, generated)

@@ -6,7 +6,7 @@ from sidecar.base.addresses import is_dns_label, is_dns_name
 from sidecar.base.manifests import RENDER_FIRST, name_of, namespace_of
 from sidecar.config.derived_checks import view
 from sidecar.inject import olm
-from sidecar.inject.accounts import READ, WRITE, Accounts
+from sidecar.inject.accounts import READ, WRITE
 from sidecar.inject.inventory import Inventory
 from sidecar.inject.options import Options
 from sidecar.inject.views import RBAC, Binding, Workload
@@ -48,10 +48,11 @@ def named_workloads(workloads: list[Workload], names: Sequence[str], noun: str) 
 def _candidates(inventory: Inventory, options: Options) -> Iterator[tuple[str, list[Workload]]]:
     """The best evidence comes first."""
     workloads = [workload for workload in inventory.workloads if not workload.runs_on_windows]
-    references = inventory.webhook_references() + [a.spec.service for a in inventory.api_services if a.spec.service]
-    yield "that serve a webhook or an API", [w for w in workloads if inventory.served_by(w, references)]
+    references = inventory.webhook_references + [a.spec.service for a in inventory.api_services if a.spec.service]
+    servers = [w for w in workloads if inventory.served_by(w, references) or inventory.may_register_webhooks(w)]
+    yield "that serve a webhook or an API", servers
     names = [name_of(crd) if isinstance(crd, dict) else crd.check.label() for crd in options.crds or ()]
-    accounts, crds = Accounts(inventory), {*inventory.crds, *names}
+    accounts, crds = inventory.accounts, {*inventory.crds, *names}
     for action, verbs in (("change", WRITE), ("read", READ)):
         users = [workload for workload in workloads if accounts.surely_may_use(workload.account, verbs, crds)]
         yield f"whose service account may {action} the custom resources", users
@@ -66,7 +67,7 @@ def choose_namespace(inventory: Inventory, workload: Workload, given: str) -> tu
     bindings = inventory.of(RBAC, "RoleBinding", "ClusterRoleBinding")
     subjects = [subject for binding in bindings for subject in view(binding, Binding).subjects]
     named = {s.namespace for s in subjects if (s.kind, s.name) == ("ServiceAccount", workload.account)}
-    named |= {reference.namespace for reference in inventory.served_by(workload, inventory.webhook_references())}
+    named |= {reference.namespace for reference in inventory.served_by(workload, inventory.webhook_references)}
     named |= {namespace_of(m) for m in inventory.of("v1", "ServiceAccount") if name_of(m) == workload.account}
     named.discard("")
     if len(named) != 1:

@@ -71,15 +71,18 @@ def _repeats(items: Any, key: str | None) -> bool:
 
 
 def _operations(path: str, old: Any, new: Any) -> Iterator[Manifest]:
-    """The gate only adds keys and list items, and replaces values."""
+    """The gate never removes an item from a list."""
     if old == new:
         return
     if old and isinstance(old, dict) and isinstance(new, dict):
         if "name" in old:  # A container is found by its place in the list, so make sure that it is still there.
             yield {"op": "test", "path": f"{path}/name", "value": old["name"]}
-        for key, value in new.items():
+        for key in old | new:
             inner = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
-            yield from _operations(inner, old[key], value) if key in old else [_add(inner, value)]
+            if key not in new:
+                yield {"op": "remove", "path": inner}
+            else:
+                yield from _operations(inner, old[key], new[key]) if key in old else [_add(inner, new[key])]
     elif old and isinstance(old, list) and isinstance(new, list):
         for index, item in enumerate(new):
             if index < len(old):

@@ -6,7 +6,7 @@ import re
 
 from sidecar.base.addresses import DEFAULT_PORT, UNIX
 from sidecar.base.manifests import Manifest, name_of
-from sidecar.inject.api_access import KUBECONFIG, api_access
+from sidecar.inject.api_access import KUBECONFIG, api_access, uses_kubeconfig
 from sidecar.inject.budget import Budget
 from sidecar.inject.operator import Operator
 from sidecar.inject.views import NAME
@@ -30,9 +30,9 @@ def sidecar_for(operator: Operator, *, with_resources: bool) -> tuple[Manifest, 
         port = _free_port(operator)
         env, ports = [{"name": LISTEN, "value": f":{port}"}], [{"name": NAME, "containerPort": port, "protocol": "TCP"}]
         notes = [f"added the sidecar, on port {port}"]
-    if any(variable["name"] == KUBECONFIG for variable in access.env):
+    if uses_kubeconfig(operator):
         notes.append("warning: the sidecar uses the operator's kubeconfig, whose user must have the gate's permissions")
-    elif access.env:
+    elif any(variable["name"] != KUBECONFIG for variable in access.env):
         notes.append("the sidecar uses the operator's address for the API server")
     if not _token_is_mounted(operator):
         volumes.append(_token_volume())

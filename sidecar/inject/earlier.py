@@ -24,6 +24,7 @@ class Sources(Object, omit_defaults=True):
     crd: dict[str, str] = {}
     sample: dict[str, str] = {}
     routes: list[str] = []
+    edited_services: list[str] = []  # They had `publishNotReadyAddresses: false`.
     early_route: bool = True
     dry_run: bool = True
     undo: Record | None = None  # For the edits of the workload outside the sidecar's container.

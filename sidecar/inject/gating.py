@@ -5,9 +5,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from sidecar.base.manifests import Manifest
+from sidecar.checks.route import route_checks_in
 from sidecar.config import loading
 from sidecar.config.loading import Config
-from sidecar.inject import inline, peers, rbac, surroundings
+from sidecar.inject import inline, peers, rbac, route_webhooks, surroundings
 from sidecar.inject.change import Change, Outcome, change_for
 from sidecar.inject.choose import choose_namespace, choose_workloads
 from sidecar.inject.earlier import Earlier, earlier_run
@@ -17,7 +18,7 @@ from sidecar.inject.options import Options
 from sidecar.inject.plan import Plan, make_plan
 from sidecar.inject.pod import gated_workload
 from sidecar.inject.rewrite import block_text
-from sidecar.inject.routing import Routing, choose_routing
+from sidecar.inject.services import edited_services
 
 # Checks that a note names.
 MAX_LISTED = 12
@@ -35,14 +36,14 @@ def add_gates(objects: list[Manifest], options: Options) -> Change:
     inventory = Inventory(objects, [crd for crd in options.crds or () if isinstance(crd, dict)])
     inventory.require_owned_crds()
     gates, notes = _choose_gates(inventory, options)
-    planned = _plan_together(gates)
-    peers.refuse_cycles([(gate.operator, plan.config.checks) for gate, plan, _ in planned])
+    planned = [(gate, make_plan(gate.operator, gate.earlier, gate.options)) for gate in gates]
+    peers.refuse_cycles([(gate.operator, plan.config.checks) for gate, plan in planned])
     outcomes = []
-    for gate, plan, routing in planned:
+    for gate, plan in planned:
         workload = gate.operator.workload
         if plan.config.checks:
-            outcomes.append(_outcome(gate, plan, routing))
-        elif options.deployments or workload.is_gated or not any(plan.config.checks for _, plan, _ in planned):
+            outcomes.append(_outcome(gate, plan))
+        elif options.deployments or workload.is_gated or not any(plan.config.checks for _, plan in planned):
             why = "; ".join(plan.notes) or "the input has no CRD or webhook for it"
             raise ValueError(f"there is nothing to check for {workload.title}: {why}; add --crd NAME or --config")
         else:
@@ -73,35 +74,13 @@ def _choose_gates(inventory: Inventory, options: Options) -> tuple[list[_Gate], 
     return gates, notes
 
 
-def _plan_together(gates: list[_Gate]) -> list[tuple[_Gate, Plan, Routing]]:
-    """A dry run may pass through the webhook of another gated pod only if that pod has an early route.
-
-    But a pod has an early route only if one of its own dry runs needs it. So plan again until nothing changes.
-    """
-    routed = {(gate.operator.namespace, s.metadata.name) for gate in gates for s in gate.operator.services}
-    while True:
-        planned = []
-        for gate in gates:
-            plan = make_plan(gate.operator, gate.earlier, gate.options, routed)
-            routing = choose_routing(gate.operator, plan.config.checks, plan.unusable, early=plan.sources.early_route)
-            planned.append((gate, plan, routing))
-        still_routed = {
-            (gate.operator.namespace, name)
-            for gate, plan, routing in planned
-            for name in (*routing.early_route, *plan.config.early_route)
-        }
-        if len(gates) == 1 or routed <= still_routed:
-            return planned
-        routed &= still_routed
-
-
-def _outcome(gate: _Gate, plan: Plan, routing: Routing) -> Outcome:
-    operator, earlier = gate.operator, gate.earlier
-    added_routes = [name for name in routing.early_route if name not in plan.config.early_route]
-    config = replace(plan.config, early_route=(*added_routes, *plan.config.early_route))
-    sources = replace(plan.sources, owner=operator.owner, routes=added_routes)
+def _outcome(gate: _Gate, plan: Plan) -> Outcome:
+    operator, earlier, config, routing = gate.operator, gate.earlier, plan.config, plan.routing
+    services, service_names = edited_services(operator, config.early_route, earlier.sources.edited_services)
+    sources = replace(plan.sources, edited_services=service_names)
     gated, pod_notes = gated_workload(operator, earlier, gate.options, routing, _inline_value(config, earlier), sources)
     roles, rbac_notes = rbac.objects_for(operator, config)
+    tests = route_webhooks.configuration_for(operator, route_checks_in(config.checks))
     policies, policy_notes = surroundings.egress_policy(operator)
 
     names, title = [check.name for check in config.checks], operator.workload.title
@@ -109,9 +88,10 @@ def _outcome(gate: _Gate, plan: Plan, routing: Routing) -> Outcome:
     if dropped := [check.name for check in earlier.config.checks if check.name not in names]:
         notes.append(f"warning: {title} no longer waits for {', '.join(dropped)}")
     details = [*gate.notes, *plan.notes, *pod_notes, *routing.notes, *rbac_notes, *policy_notes]
+    details += (f"removed `publishNotReadyAddresses: false` from Service {name}" for name in service_names)
     details += surroundings.warnings(operator)
     notes += (f"{title}: {note}" for note in details) if operator.peers else details
-    return Outcome(operator, gated, [*roles, *policies], notes)
+    return Outcome(operator, gated, [*roles, *tests, *policies], services, notes)
 
 
 def _inline_value(config: Config, earlier: Earlier) -> str:

@@ -1,22 +1,38 @@
 """The objects in the input, sorted by what they are. Nothing here changes them."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
 from sidecar.base.manifests import Manifest, annotation, name_of, namespace_of
 from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.checks.objects import CRDS, ClientConfig, Crd, Service, ServiceReference, WebhookConfiguration
+from sidecar.checks.objects import (
+    CRDS,
+    SERVICES,
+    WEBHOOK_CONFIGURATIONS,
+    AdmissionWebhook,
+    ClientConfig,
+    Crd,
+    Service,
+    ServiceReference,
+    WebhookConfiguration,
+    WithMetadata,
+)
 from sidecar.checks.selectors import may_match
 from sidecar.config.derived_checks import derived_checks, is_a, is_webhook_configuration, view
 from sidecar.inject import olm
-from sidecar.inject.views import API_REGISTRATION, ApiService, Workload
+from sidecar.inject.accounts import Accounts
+from sidecar.inject.views import API_REGISTRATION, RBAC, ApiService, Workload
+from sidecar.kube.resources import Resource
 from sidecar.plugin.check import ConfiguredCheck
 
 OWNER = "readygate/workload"  # An annotation on each object that `inject` makes.
 GENERATED = "readygate/generated"  # A label on the same objects.
+_WEBHOOK_WORDS = "hook|admission|inject"
 
 
 class Inventory:
@@ -99,8 +115,43 @@ class Inventory:
         check = configured.check
         return check.name in self.crds if isinstance(check, CrdCheck) else bool(self.clients_of(configured))
 
+    @cached_property
     def webhook_references(self) -> list[ServiceReference]:
         return references_of(client for clients in self._clients.values() for client in clients)
+
+    @cached_property
+    def required_webhooks(self) -> list[AdmissionWebhook]:
+        """The admission webhooks that fail closed."""
+        return [hook for configuration in self.configurations for hook in configuration.webhooks if not hook.fails_open]
+
+    @cached_property
+    def service_webhooks(self) -> list[AdmissionWebhook]:
+        """The webhooks that can refuse the patch of an early route."""
+        return [hook for hook in self.required_webhooks if hook.covers("UPDATE", SERVICES)]
+
+    def webhooks_of(self, names: Sequence[str]) -> list[AdmissionWebhook]:
+        return [hook for c in self.configurations if c.metadata.name in names for hook in c.webhooks]
+
+    def selects(self, hook: AdmissionWebhook, resource: Resource, namespace: str, labels: Any) -> bool:
+        """Whether the webhook surely takes such an object. Its match conditions are CEL, which may say anything."""
+        shipped = [view(m, WithMetadata).metadata.labels for m in self.of("v1", "Namespace") if name_of(m) == namespace]
+        namespace_labels = (shipped[0] if shipped else {}) | {"kubernetes.io/metadata.name": namespace}
+        return (
+            not hook.match_conditions
+            and hook.object_selector.matches(labels if isinstance(labels, dict) else {})
+            and (not resource.namespaced or hook.namespace_selector.matches(namespace_labels))
+        )
+
+    @cached_property
+    def accounts(self) -> Accounts:
+        roles, bindings = ("ClusterRole", "Role"), ("ClusterRoleBinding", "RoleBinding")
+        return Accounts(self.shipped(RBAC, *roles), self.shipped(RBAC, *bindings))
+
+    def may_register_webhooks(self, workload: Workload) -> bool:
+        """Whether the workload seems to serve webhooks whose configuration it creates itself."""
+        return any(map(webhook_ports, self.services_of(workload))) and any(
+            self.accounts.surely_may_create(workload.account, resource) for resource in WEBHOOK_CONFIGURATIONS.values()
+        )
 
     def services_of(self, workload: Workload) -> list[Service]:
         return self._services_of[id(workload)]
@@ -114,6 +165,17 @@ class Inventory:
     def served_by(self, workload: Workload, references: Sequence[ServiceReference]) -> list[ServiceReference]:
         """Those of the references that lead to this workload's pods."""
         return [r for service in self.services_of(workload) for r in references if refers_to(r, service)]
+
+
+def webhook_ports(service: Service) -> list[int]:
+    """The ports of a Service that look like a webhook's."""
+    name = service.metadata.name
+    if re.search(r"metrics(-service|-svc)?$", name):
+        return []
+    ports = [port for port in service.spec.ports if port.protocol == "TCP" and "metrics" not in port.name]
+    likely = [port for port in ports if port.port == 443 or re.search(_WEBHOOK_WORDS, port.name)]
+    is_only_port = len(ports) == 1 and re.search(_WEBHOOK_WORDS, name)
+    return [port.port for port in (ports if is_only_port else likely)]
 
 
 def conversion_clients(crd: Crd) -> list[ClientConfig]:

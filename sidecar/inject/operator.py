@@ -8,7 +8,7 @@ from sidecar.base.manifests import Manifest, annotation
 from sidecar.checks.objects import Service, ServicePort, ServiceReference
 from sidecar.inject import release_0_1_0
 from sidecar.inject.inventory import GENERATED, OWNER, Inventory
-from sidecar.inject.views import Workload
+from sidecar.inject.views import RBAC, Workload
 
 SYNC_WAVE = "argocd.argoproj.io/sync-wave"
 
@@ -37,9 +37,11 @@ class Operator:
         made = [manifest for manifest in self.inventory.objects if annotation(manifest, OWNER) in owners]
         return [m for m in made if m["kind"] != "ConfigMap" or not release_0_1_0.is_still_needed(m)]
 
+    def service(self, name: str) -> Service | None:
+        return next((service for service in self.services if service.metadata.name == name), None)
+
     def own_service(self, reference: ServiceReference | None) -> Service | None:
-        called = reference and (reference.namespace, reference.name)
-        return next((s for s in self.services if (self.namespace, s.metadata.name) == called), None)
+        return self.service(reference.name) if reference and reference.namespace == self.namespace else None
 
     def is_left_to_peer(self, reference: ServiceReference) -> bool:
         """Whether it leads to another gated workload, and not to this one."""
@@ -68,7 +70,8 @@ class Operator:
             name += f"-{self.workload.kind.lower()}"
         metadata: Manifest = {"name": f"{name[:243].rstrip('-.')}-readygate"}
         if namespace != self.namespace:  # Others may install the same operator beside it.
-            metadata["name"] = f"readygate:{self.namespace}:{name}"
+            with_dots = f"readygate.{self.namespace}.{name}"[:253].rstrip("-.")  # Only RBAC allows a colon.
+            metadata["name"] = f"readygate:{self.namespace}:{name}" if api_version == RBAC else with_dots
         # If the workload names no namespace, its objects follow it to the namespace that is given to kubectl.
         if namespace and (workload.namespace or namespace != self.namespace):
             metadata["namespace"] = namespace

@@ -10,6 +10,7 @@ from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.api import ApiCheck
 from sidecar.checks.crd import CrdCheck
 from sidecar.checks.objects import AdmissionWebhook, ServiceReference
+from sidecar.checks.route import RouteCheck
 from sidecar.config.loading import Config
 from sidecar.inject.install import OfflineInstall
 from sidecar.inject.inventory import references_of
@@ -23,7 +24,7 @@ def own_part(operator: Operator, configured: ConfiguredCheck) -> ConfiguredCheck
     check, inventory = configured.check, operator.inventory
     references = _references(operator, configured)
     kept = sorted({reference.name for reference in references if not operator.is_left_to_peer(reference)})
-    if isinstance(check, ApiCheck):
+    if isinstance(check, ApiCheck | RouteCheck):
         return None if references and not kept else configured
     if not isinstance(check, CrdCheck | AdmissionCheck):
         return configured
@@ -49,22 +50,12 @@ def share_of(operator: Operator, config: Config) -> Config:
     )
 
 
-def unrouted_webhooks(operator: Operator, routed: set[tuple[str, str]]) -> list[AdmissionWebhook]:
-    """The webhooks of other gated workloads that cannot answer until their pods are Ready.
-
-    `routed` has the namespace and name of each Service with an early route.
-    """
+def webhooks_of_peers(operator: Operator) -> list[AdmissionWebhook]:
+    """With no early route, these cannot answer until their pods are Ready."""
     if not operator.services:  # Nothing can wait for this workload, so it may wait for the others.
         return []
-    return [
-        hook
-        for configuration in operator.inventory.configurations
-        for hook in configuration.webhooks
-        if (service := hook.client_config.service)
-        and operator.is_left_to_peer(service)
-        and (service.namespace, service.name) not in routed
-        and not hook.fails_open
-    ]
+    hooks = operator.inventory.required_webhooks
+    return [hook for hook in hooks if (service := hook.client_config.service) and operator.is_left_to_peer(service)]
 
 
 def refuse_cycles(gates: Sequence[tuple[Operator, Sequence[ConfiguredCheck]]]) -> None:
@@ -95,7 +86,9 @@ def _awaited(operator: Operator, install: OfflineInstall, configured: Configured
 
 def _references(operator: Operator, configured: ConfiguredCheck) -> list[ServiceReference]:
     """The Services that the check's webhooks or API lead to, as far as the input shows them."""
-    if not isinstance(check := configured.check, ApiCheck):
+    if isinstance(check := configured.check, RouteCheck):
+        return [ServiceReference(operator.namespace, check.service)]
+    if not isinstance(check, ApiCheck):
         services = check.services if isinstance(check, CrdCheck | AdmissionCheck) else ()
         references = references_of(operator.inventory.clients_of(configured))
         return [reference for reference in references if not services or reference.name in services]

@@ -15,11 +15,12 @@ from sidecar.checks.objects import WEBHOOK_CONFIGURATIONS, AdmissionWebhook, Cli
 from sidecar.config.derived_checks import crd_check, view
 from sidecar.config.loading import Config, merge
 from sidecar.inject import peers
-from sidecar.inject.accounts import Accounts
 from sidecar.inject.earlier import Earlier, Sources, hash_of_check
+from sidecar.inject.endless import refuse_endless_checks
 from sidecar.inject.inventory import conversion_clients, references_of
 from sidecar.inject.operator import Operator
 from sidecar.inject.options import Options
+from sidecar.inject.routing import Routing, choose_routing
 from sidecar.inject.timeline import Timeline
 from sidecar.inject.views import API_REGISTRATION, ApiService
 from sidecar.kube.resources import Resource
@@ -27,18 +28,18 @@ from sidecar.plugin.check import ConfiguredCheck
 
 
 class Plan(NamedTuple):
-    config: Config  # Its `early_route` holds only the Services that the user listed.
+    config: Config
     sources: Sources
-    unusable: list[AdmissionWebhook]  # Webhooks that are registered, but cannot work until a gated pod is Ready.
+    routing: Routing
     notes: list[str]
 
 
-def make_plan(operator: Operator, earlier: Earlier, options: Options, routed: set[tuple[str, str]]) -> Plan:
-    """`routed` has the namespace and name of each Service for which some gate has an early route."""
+def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
     early_route = earlier.sources.early_route if options.early_route is None else options.early_route
     dry_run = earlier.sources.dry_run if options.dry_run is None else options.dry_run
     derived, unusable, notes = _from_manifests(operator, early_route)
-    unusable += peers.unrouted_webhooks(operator, routed)
+    if not early_route:
+        unusable += peers.webhooks_of_peers(operator)
     crds = earlier.checks_from(earlier.sources.crd) if options.crds is None else _from_crds(operator, options.crds)
     crds = [part for check in crds if (part := peers.own_part(operator, check))]
     derived, crds = ([_with_dry_run(check, dry_run, unusable) for check in checks] for checks in (derived, crds))
@@ -49,24 +50,34 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options, routed: se
         _refuse_selector_that_matches_nothing(operator, check)
 
     # The manifests know more of a CRD than `--crd` does.
-    derived_names, written_names = ({check.name for check in checks} for checks in (derived, written))
-    checks = merge(derived, (check for check in crds if check.name not in derived_names), samples, written)
+    in_manifests = {check.name for check in derived}
+    crds = [check for check in crds if check.name not in in_manifests]
+    routing = choose_routing(operator, merge(derived, crds, samples, written), early=early_route)
+    derived += routing.checks
+    added_routes = [name for name in routing.early_route if name not in users.early_route]
+    config = Config(
+        early_route=(*added_routes, *users.early_route), checks=tuple(merge(derived, crds, samples, written))
+    )
+    refuse_endless_checks(operator, config, unusable)
+    written_names = {check.name for check in written}
     notes += (
         f"kept your {name} in place of the check that `inject` would add"
-        for name in sorted(derived_names & written_names)
+        for name in sorted(written_names.intersection(check.name for check in derived))
     )
 
-    def record(source: list[ConfiguredCheck], replaced: set[str]) -> dict[str, str]:
-        return {check.name: hash_of_check(check) for check in source if check.name not in replaced}
+    def record(source: list[ConfiguredCheck]) -> dict[str, str]:
+        return {check.name: hash_of_check(check) for check in source if check.name not in written_names}
 
     sources = Sources(
-        manifests=record(derived, written_names),
-        crd=record(crds, written_names | derived_names),
-        sample=record(samples, written_names),
+        owner=operator.owner,
+        manifests=record(derived),
+        crd=record(crds),
+        sample=record(samples),
+        routes=added_routes,
         early_route=early_route,
         dry_run=dry_run,
     )
-    return Plan(Config(early_route=users.early_route, checks=tuple(checks)), sources, unusable, notes)
+    return Plan(config, sources, routing, notes)
 
 
 def _from_manifests(
@@ -125,7 +136,7 @@ def _with_dry_run(configured: ConfiguredCheck, wanted: bool, unusable: list[Admi
         return configured
     plural, _, group = check.name.partition(".")
     scopes = [Resource(group, "", plural, namespaced) for namespaced in (True, False)]
-    is_blocked = any(hook.covers_create(resource) for hook in unusable for resource in scopes)
+    is_blocked = any(hook.covers("CREATE", resource) for hook in unusable for resource in scopes)
     return ConfiguredCheck("crd", replace(check, dry_run=wanted and not is_blocked))
 
 
@@ -166,7 +177,7 @@ def _refuse_selector_that_matches_nothing(operator: Operator, configured: Config
         return
     if not inventory.configurations or inventory.selected_by(check.selector):
         return
-    accounts, resources = Accounts(inventory), WEBHOOK_CONFIGURATIONS.values()
+    accounts, resources = inventory.accounts, WEBHOOK_CONFIGURATIONS.values()
     if not any(accounts.may(w.account, {"create"}, r, "") for w in inventory.workloads for r in resources):
         listed = "; ".join(
             f"{c.metadata.name} has {','.join(f'{k}={v}' for k, v in c.metadata.labels.items()) or 'no labels'}"

@@ -13,6 +13,7 @@ from sidecar.inject.editor import Editor
 from sidecar.inject.inventory import Inventory
 from sidecar.inject.operator import Operator
 from sidecar.inject.probes import remove_probes_that_ask_sidecar
+from sidecar.inject.services import edited_services
 from sidecar.inject.views import NAME, SOURCES, Workload
 
 
@@ -49,6 +50,6 @@ def _without_gate(inventory: Inventory, workload: Workload) -> Outcome:
             f"warning: the release that gated {workload.title} kept no record of its edits; look at its "
             "minReadySeconds, preStop and terminationGracePeriodSeconds, and at its Service's publishNotReadyAddresses"
         )
-    return Outcome(
-        Operator(inventory, workload, workload.metadata.namespace, sources.owner), editor.manifest, [], notes
-    )
+    operator = Operator(inventory, workload, workload.metadata.namespace, sources.owner)
+    services, _ = edited_services(operator, [], sources.edited_services)
+    return Outcome(operator, editor.manifest, [], services, notes)

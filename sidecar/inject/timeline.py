@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from sidecar.base.manifests import Manifest, annotation, name_of
 from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, ServiceReference
 from sidecar.config.derived_checks import is_a, view
-from sidecar.inject.accounts import READ, WRITE, Accounts
+from sidecar.inject.accounts import READ, WRITE
 from sidecar.inject.operator import SYNC_WAVE, Operator
 from sidecar.inject.views import Workload
 
@@ -22,7 +22,7 @@ _CA_INJECTION = re.compile(r"inject-(ca-from|apiserver-ca|cabundle)")
 class Timeline:
     def __init__(self, operator: Operator) -> None:
         self._operator, self._inventory = operator, operator.inventory
-        self._accounts = Accounts(operator.inventory)
+        self._accounts = operator.inventory.accounts
 
     def why_absent(self, manifest: Manifest) -> str:
         """Why the object is not there while the pod starts, if it is not."""

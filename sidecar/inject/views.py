@@ -52,8 +52,14 @@ class Container(Named):
     lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
 
 
+class VolumeSource(Named):
+    secret_name: str = ""
+    optional: bool = False
+
+
 class Volume(Named):
-    config_map: Named | None = None
+    config_map: VolumeSource | None = None
+    secret: VolumeSource | None = None
 
 
 class PodSpec(Object):

@@ -15,7 +15,7 @@ from sidecar.kube.target import Target
 from sidecar.plugin.attempt import Attempt, Delay, Enough
 from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.results import Result
-from sidecar.plugin.shared import Route
+from sidecar.plugin.shared import Route, Shared
 
 T = TypeVar("T")
 Kept = TypeVar("Kept")
@@ -107,7 +107,7 @@ class Context:
         await self._cluster.servers.ask_each(urls, ask)
 
     async def namespace(self) -> str:
-        """The namespace the namespace for objects that name none: the pod's, or the one from `-n` or the kubeconfig."""
+        """The namespace for objects that name none: the pod's, or the one from `-n` or the kubeconfig."""
         with self._reads.waiting_for_api(cached=True):
             return await self._cluster.client.namespace()
 
@@ -206,6 +206,11 @@ class Context:
             return await writing
         finally:
             writing.cancel()
+
+
+def gate_of(context: Context) -> Shared:
+    """For the built-in kinds that test webhooks. It is not part of the plugin API."""
+    return context._attempt.shared
 
 
 class _KeepFailed(NamedTuple):

@@ -63,7 +63,7 @@ class Worker:
         self._saved = msgspec.json.decode(handover.saved, type=Saved) if handover.saved else Saved(self._clock.now())
         access.requests = self._saved.api_requests
         cluster = Cluster(access, self._clock, tasks)
-        shared = Shared(has_opened=handover.has_opened, expired_delays=self._saved.expired_delays)
+        shared = Shared(is_sidecar=True, has_opened=handover.has_opened, expired_delays=self._saved.expired_delays)
         self._routes = EarlyRoutes(cluster, shared, self._clock, tasks)
         self._engine = Engine(self._clock, tasks, partial(Reads, cluster), shared, was_open=self._saved.was_open)
         self._events = Events(access, tasks, self._saved.events_sent)
@@ -143,7 +143,7 @@ class Worker:
     def _configure(self, config: Config) -> None:
         if self._saved.forced_open:
             config = stand_ins.forced_open(self._saved.forced_open)
-        checks = merge(config.checks, self._routes.configure(config.early_route))
+        checks = merge(config.checks, self._routes.configure(config))
         known = self._saved.checks
         self._saved.checks = {check.name: known[check.name] for check in checks if check.name in known}
         self._engine.configure(checks)

@@ -80,9 +80,8 @@ def test_a_value_that_the_user_set_stays(api, start, pod):
 
 def test_it_waits_for_every_pod_and_closes_again_for_a_pod_that_is_not_ready(api, start, pod, service):
     config = CONFIG | {"checks": [{"file": "/no/such"}]}
-    second, ending = pod.sibling(), pod.sibling()
-    api.patch(ending.manifest, {"metadata": {"finalizers": ["example.com/stuck"]}})
-    api.delete(ending.manifest, wait=False)
+    second = pod.sibling()
+    second.set_status(operator=False)
     pod.set_status(operator=True)
     sidecars = [start(config, pod=each) for each in (pod, second)]
     eventually(lambda: second.name in sidecars[0].logs(event="still waiting")["checks"][-1]["cause"])
@@ -90,12 +89,27 @@ def test_it_waits_for_every_pod_and_closes_again_for_a_pod_that_is_not_ready(api
     second.set_status(operator=True)
     eventually(service.is_open)
     third = pod.sibling()
+    consistently(service.is_open)  # It has no address yet.
+    third.set_status(operator=False)
     eventually(service.is_as_shipped)
     third.set_status(operator=True)
     eventually(service.is_open)
     sidecars[0].process.send_signal(signal.SIGTERM)  # It gives the field up, and the other pod sets it again.
     sidecars[0].process.wait(10)
     eventually(service.is_open)
+
+
+def test_it_waits_until_a_terminating_pod_has_gone(api, start, pod, service):
+    (old := pod.sibling()).set_status(operator=True, gate=True)
+    api.patch(old.manifest, {"metadata": {"finalizers": ["example.com/slow"]}})
+    api.delete(old.manifest, wait=False)
+    pod.set_status(operator=True)
+    sidecar = start(CONFIG, pod=pod)
+    eventually(lambda: "is still terminating" in sidecar.text)
+    assert (sidecar.status(), service.is_open()) == (503, False)
+    api.set_status(old.manifest, phase="Succeeded")
+    sidecar.opens()
+    assert (service.is_open(), sidecar.log(reason="NoEarlyRoute")) == (True, [])
 
 
 def test_sigterm_gives_up_the_field(start, pod, service):
@@ -131,7 +145,7 @@ def test_a_route_that_cannot_be_opened_delays_the_gate_and_is_reported(api, star
     if obstacle == "RBAC":
         pod.grant(PODS, rule("", "events", "create"))
     elif obstacle == "a stuck pod":
-        pod.sibling()
+        pod.sibling().set_status(operator=False)
     else:
         services = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["services"], "operations": ["UPDATE"]}
         here = {"matchLabels": {"kubernetes.io/metadata.name": pod.namespace}}

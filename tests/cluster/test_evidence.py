@@ -8,16 +8,16 @@ import sys
 
 import pytest
 
-from sidecar.checks.webhooks import delays
 from tests.lab import objects
 from tests.lab.certificates import Certificate
 from tests.lab.local import eventually, free_port
 from tests.lab.objects import configuration, hook, instance, manifest, name_of
 from tests.lab.sidecar import AS_POD
 
-SHORT, LONG = 1.5, 2.5  # In place of 10 and 60 seconds.
+SHORT, OPTIONAL, LONG = 1.5, 2, 2.5  # In place of 10, 30 and 60 seconds.
 WITH_SHORTER_DELAYS = (
-    f"from sidecar.checks.webhooks import delays; delays.SHORT, delays.LONG = {SHORT}, {LONG};{AS_POD}"
+    "from sidecar.checks.webhooks import evidence;"
+    f"evidence.SHORT, evidence.OPTIONAL_ROUTE, evidence.LONG = {SHORT}, {OPTIONAL}, {LONG};{AS_POD}"
 )
 ADMISSION = "admissionregistration.k8s.io/v1"
 PASSES, HOLDS = "passes", "holds"
@@ -34,7 +34,7 @@ class Install:
         self.definition, self.hook_fields, self.kind = objects.crd(), {}, "Validating"
         self.service = objects.service("hooks", pod.namespace, app="operator", target=self.webhook.port)
         self.endpoint = pod.endpoint(ready=True)
-        self.spec = {"size": 1}
+        self.spec, self.more_checks = {"size": 1}, []
 
     def apply(self):
         self.create(self.definition)
@@ -47,7 +47,18 @@ class Install:
             {"crd": {"name": name_of(self.definition), "dryRun": True, "port": self.webhook.port}},
             {"admission": {"name": name_of(hooks), "port": self.webhook.port}},
         ]
-        return {"earlyRoute": ["hooks"], "checks": checks}
+        return {"earlyRoute": ["hooks"], "checks": [*checks, *self.more_checks]}
+
+    def tests_route(self, port=443):
+        self.more_checks.append({"route": {"service": "hooks", "port": port}})
+        self.create(objects.route_test("hooks", self.pod.namespace))
+
+    def has_older_revision(self):
+        """The route leads only to that pod, which does not listen."""
+        self.api.patch(self.pod.manifest, {"metadata": {"labels": {"pod-template-hash": "old"}}})
+        self.pod.set_status(operator=True)
+        self.pod.renew()
+        self.endpoint = {"addresses": ["127.0.0.2"]}
 
     def real_apply(self):
         version = self.definition["spec"]["versions"][-1]["name"]
@@ -74,6 +85,10 @@ def is_made_up(request):
     return names in ([], ["readygate-probe"])
 
 
+def is_from_api_server(request):
+    return request["userInfo"]["username"] != "readygate"
+
+
 ROWS = {}
 
 
@@ -93,6 +108,67 @@ def invalid_and_nothing_else_proves_the_route(install):
     spec = {"type": "object", "required": ["name"], "properties": {"name": name}}
     install.definition = objects.crd(schema={"type": "object", "required": ["spec"], "properties": {"spec": spec}})
     install.spec = {"name": "z"}
+
+
+@row(PASSES, ACCEPTED)
+def invalid_beside_a_route_check(install):
+    ROWS["invalid_and_nothing_else_proves_the_route"][0](install)
+    install.tests_route()
+
+
+@row(HOLDS, "no endpoints")
+def no_route_to_a_webhook_that_skips_the_probe(install):
+    install.tests_route()
+    install.hook_fields["matchConditions"] = [{"name": "a", "expression": "request.name != 'readygate-probe'"}]
+    install.endpoint = install.pod.endpoint(ready=False)
+
+
+@row(OPTIONAL, ACCEPTED)
+def no_route_to_a_webhook_that_fails_open(install):
+    install.tests_route()
+    install.hook_fields["failurePolicy"], install.endpoint = "Ignore", install.pod.endpoint(ready=False)
+
+
+@row(SHORT, ACCEPTED)
+def the_test_webhook_is_not_installed(install):
+    install.more_checks.append({"route": "hooks"})
+
+
+@row(SHORT, ACCEPTED)
+def a_route_check_for_a_port_that_the_service_lacks(install):
+    install.tests_route(8443)
+
+
+@row(SHORT, ACCEPTED)
+def a_made_up_object_hangs_beside_a_route_check(install):
+    install.tests_route()
+    install.hook_fields["timeoutSeconds"] = 1
+    install.webhook.fault_for = lambda request: "hang" if is_made_up(request) and is_from_api_server(request) else None
+
+
+@row(SHORT, "connection refused")
+def the_route_test_gets_to_an_older_revision(install):
+    install.tests_route()
+    install.has_older_revision()
+
+
+@row(SHORT, "connection refused")
+def the_dry_run_gets_to_an_older_revision(install):
+    install.has_older_revision()
+
+
+@row(SHORT, ACCEPTED)
+def a_mutating_policy_that_fails_on_a_made_up_object(install):
+    if install.api.minor_version() < 34:
+        pytest.skip("this version of Kubernetes has no mutating policies")
+    name, version = objects.unique(), "admissionregistration.k8s.io/v1beta1"
+    patch = {"patchType": "JSONPatch", "jsonPatch": {"expression": '[JSONPatch{op: "remove", path: "/spec/size"}]'}}
+    spec = {"matchConstraints": {"resourceRules": hook({}, install.definition)["rules"]}, "mutations": [patch]}
+    install.create(manifest(version, "MutatingAdmissionPolicy", name, spec=spec | {"reinvocationPolicy": "Never"}))
+    install.create(manifest(version, "MutatingAdmissionPolicyBinding", name, spec={"policyName": name}))
+    install.create(install.definition)
+    empty = instance(install.definition, namespace=install.pod.namespace)
+    eventually(lambda: "denied request" in install.api.dry_run(empty).json().get("message", ""), 60)
 
 
 @row(PASSES, ACCEPTED)
@@ -174,8 +250,9 @@ def a_converter_that_drops_a_made_up_object(install):
     install.fails_on_made_up_objects("nothing converted")
 
 
-@row(SHORT, ACCEPTED)
+@row(PASSES, ACCEPTED)
 def a_selector_that_skips_the_probe(install):
+    install.tests_route()
     install.hook_fields["objectSelector"] = {"matchLabels": {"checked": "yes"}}
 
 
@@ -261,7 +338,3 @@ def test_the_gate_agrees_with_a_real_apply(api, pod, create, make_webhook, start
         assert sidecar.logs(event="gate open")["waited"] >= expected
         assert warnings
     assert real in install.real_apply()
-
-
-def test_the_delays_are_those_in_the_manual():
-    assert (delays.SHORT, delays.LONG) == (10, 60)

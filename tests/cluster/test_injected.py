@@ -97,6 +97,7 @@ def test_real_operators(start, tmp_path, operator):
             "Ready",
             "NoCaBundle",
             "RouteWaiting",
+            "NoRoute",
             "WaitingForOtherChecks",
             "NotEstablished",
             "NotInDiscovery",

@@ -2,6 +2,7 @@ import pytest
 
 from tests.lab.demo_operator import Demo
 from tests.lab.gated_pod import Gated
+from tests.lab.install import Install
 from tests.lab.node import Node
 
 
@@ -14,6 +15,16 @@ def node():
 @pytest.fixture
 def new_demo(node, stack):
     return lambda: stack.enter_context(Demo(node))
+
+
+@pytest.fixture
+def new_install(node, stack):
+    return lambda namespace=None: Install(node, stack, namespace)
+
+
+@pytest.fixture
+def install(new_install):
+    return new_install()
 
 
 @pytest.fixture

@@ -16,6 +16,10 @@ from tests.lab.local import eventually, free_port, kill, spawn
 from tests.lab.objects import manifest
 
 SERVER_NAMES = ("127.0.0.1", "127.0.0.2", "127.0.0.3", "localhost", "kubernetes.test")
+MUTATING_POLICIES = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
     "kind": "Policy",
@@ -123,6 +127,7 @@ class ControlPlane:
             f"--audit-log-path={folder}/audit.log",
             f"--admission-control-config-file={folder}/admission.json",
             "--allow-privileged",
+            *(MUTATING_POLICIES if int(tools.KUBE.split(".")[1]) >= 34 else ()),
         )
         api = self.client(f"https://{host}:{self.port}")
 

@@ -74,6 +74,24 @@ class Node:
             self.restart("kube-proxy")
 
     @contextmanager
+    def api_server_with(self, *flags):
+        self._restart_api_server(flags)
+        try:
+            yield
+        finally:
+            self._restart_api_server([])
+
+    def _restart_api_server(self, flags):
+        """Returns when the controllers, the scheduler, the kubelet and kube-proxy follow the new API server."""
+        self.restart("kube-apiserver", LAB_API_FLAGS=" ".join(flags))
+        self.restart("kube-proxy")
+        container = {"name": "main", "image": self.image, "command": IDLE}
+        pod = {"terminationGracePeriodSeconds": 0}
+        self.api.apply(workload := objects.workload(namespace="default", containers=[container], pod=pod))
+        self.until_available("default", objects.name_of(workload))
+        self.api.delete(workload, wait=False)
+
+    @contextmanager
     def churning(self):
         """Another Service changes three times a second, which keeps kube-proxy to its slowest pace."""
         service, stop = objects.service(objects.unique(), "default"), threading.Event()

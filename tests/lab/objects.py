@@ -71,6 +71,15 @@ def configuration(*hooks, name=None, kind="Validating"):
     return manifest("admissionregistration.k8s.io/v1", f"{kind}WebhookConfiguration", name, webhooks=list(hooks))
 
 
+def route_test(service, namespace, port=443):
+    """The test webhook of a `route` check, as a user writes it by hand."""
+    labels = {"readygate/route-test": f"{service}-{port}", "readygate/namespace": namespace}
+    services = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["services"], "operations": ["UPDATE"]}
+    client = {"service": {"name": service, "namespace": namespace, "port": port}}
+    fields = {"name": "route.readygate.local", "rules": [services], "objectSelector": {"matchLabels": labels}}
+    return configuration(hook(client, crd(), **fields))
+
+
 def rule(group, resource, verbs, *names):
     named = {"resourceNames": list(names)} if names else {}
     return {"apiGroups": [group], "resources": [resource], "verbs": verbs.split(), **named}

@@ -35,6 +35,7 @@ def test_what_it_adds():
     assert output.checks == [
         {"crd": {"name": "gizmos.fixture.test", "versions": ["v1", "v2"], "port": 9443} | DERIVED},
         {"admission": {"name": "gizmo", "port": 9443}},
+        {"route": {"service": "gizmo-webhook", "port": 443}},
     ]
     proxy, controller, sidecar = output.pod["containers"]
     assert "startupProbe" not in proxy
@@ -64,7 +65,11 @@ def test_what_it_adds():
         ("mutatingwebhookconfigurations", "list watch", "gizmo"),
         ("endpointslices", "get", "kubernetes"),
     }
-    assert "gated deployment/gizmo on 2 checks" in output.notes
+    assert "gated deployment/gizmo on 3 checks" in output.notes
+
+
+def kind_and_name(item):
+    return item["kind"], objects.name_of(item)
 
 
 def test_files_folders_json_lists_crlf_and_byte_order_marks_all_mean_the_same(tmp_path):
@@ -81,7 +86,7 @@ def test_files_folders_json_lists_crlf_and_byte_order_marks_all_mean_the_same(tm
         gate("\n".join(map(json.dumps, items))),
         gate(as_list),
     ):
-        assert sorted(output.objects, key=lambda item: item["kind"]) == sorted(expected, key=lambda item: item["kind"])
+        assert sorted(output.objects, key=kind_and_name) == sorted(expected, key=kind_and_name)
         assert not output.text.startswith("{")
 
 
@@ -107,7 +112,7 @@ def test_a_later_run_updates_in_place_and_keeps_what_it_was_given(tmp_path):
 
     config = write_checks(tmp_path / "c.yaml", [{"resource": {"ref": "deploy/db", "namespace": "data"}}])
     changed = gate(first.text, "--config", config)
-    assert [next(iter(check)) for check in changed.checks] == ["crd", "admission", "crd", "resource"]
+    assert [next(iter(check)) for check in changed.checks] == ["crd", "admission", "route", "crd", "resource"]
     assert "secret" not in changed.text
     assert changed.workload["spec"]["template"] != first.workload["spec"]["template"]
     assert [item["metadata"]["namespace"] for item in changed.objects if item["kind"] == "Role"] == ["gizmos", "data"]
@@ -147,13 +152,14 @@ def test_rbac_follows_from_the_checks(tmp_path):
 
 
 def test_the_early_route_and_the_dry_run_can_be_declined():
-    for flag in ("--no-early-route", "--no-dry-run-checks"):
-        output = gate(FIXTURE, flag)
-        assert (output.early_route, output.min_ready) == ([], 5)
-        assert {("services", "patch", "gizmo-webhook"), ("pods", "list watch")}.isdisjoint(output.rules("Role"))
+    no_route, no_dry_run = gate(FIXTURE, "--no-early-route"), gate(FIXTURE, "--no-dry-run-checks")
+    assert (no_route.early_route, no_route.min_ready, "route:" in no_route.text) == ([], 5, False)
+    assert {("services", "patch", "gizmo-webhook"), ("pods", "list watch")}.isdisjoint(no_route.rules("Role"))
+    assert (no_dry_run.early_route, no_dry_run.min_ready) == (["gizmo-webhook"], None)
+    assert "readygate-probe" not in no_dry_run.text
+    for output, flag in ((no_route, "--early-route"), (no_dry_run, "--dry-run-checks")):
         assert gate(output.text).text == output.text
-    assert output.rules("Role") == {("events", "create")}
-    assert gate(output.text, "--dry-run-checks").early_route == ["gizmo-webhook"]
+        assert gate(output.text, flag).checks == gate(FIXTURE).checks
     assert gate(with_spec("minReadySeconds: 9"), "--no-early-route").min_ready == 9
 
 
@@ -285,48 +291,17 @@ def test_two_gated_workloads_do_not_wait_for_each_other():
     assert "warning: deployment/a no longer waits for admission/b" in second.stderr
     both = second.stdout
     configs = [injected_config(json.dumps(item)) for item in yaml.safe_load_all(both) if item["kind"] == "Deployment"]
-    names = [[check["admission"]["name"] for check in yaml.safe_load(config)["checks"]] for config in configs]
-    assert names == [["a"], ["b"]]
+    assert [yaml.safe_load(config)["checks"] for config in configs] == [
+        [{"admission": {"name": name, "port": 9443}}, {"route": {"service": name, "port": 443}}] for name in "ab"
+    ]
     assert attempt(both, "--deployment=a").stdout == attempt(both, "--deployment=b").stdout == both
-
-
-ELSEWHERE = {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": ["ops"]}
-
-
-@pytest.mark.parametrize(
-    ("hook_fields", "is_proved"),
-    [
-        ({}, True),
-        ({"rules": []}, True),
-        ({"namespaceSelector": {"matchExpressions": [{"key": "skip", "operator": "DoesNotExist"}]}}, True),
-        ({"namespaceSelector": {"matchExpressions": [ELSEWHERE]}}, False),
-        ({"objectSelector": {"matchLabels": {"a": "b"}}}, False),
-        ({"matchConditions": [{"name": "a", "expression": "true"}]}, False),
-        ({"failurePolicy": "Ignore"}, False),
-        ({"operations": ["DELETE"]}, False),
-        ({"rules": objects.hook({}, objects.crd())["rules"]}, False),
-    ],
-)
-def test_the_route_is_proved_only_if_a_dry_run_would_pass_through_it(hook_fields, is_proved):
-    definition = objects.crd()
-    output = gate([definition, *serving("op", definition, **hook_fields)])
-    assert (output.early_route, output.min_ready) == ((["op"], None) if is_proved else ([], 5))
-
-
-def test_webhooks_that_the_input_shows_only_in_part():
-    _, service, configuration = serving("hooks", objects.crd())
-    service["spec"]["selector"]["app"] = "op"
-    output = gate([*plain(), configuration])
-    assert (output.min_ready, "Service ops/hooks, which is not in the input" in output.notes) == (5, True)
-    output = gate([*plain(), service])
-    assert (output.early_route, "if Service hooks serves a webhook" in output.notes) == (["hooks"], True)
 
 
 def test_two_configurations_with_one_name_are_both_required():
     definition = objects.crd()
     source = serving("op", definition)
     output = gate([*source, source[-1] | {"kind": "MutatingWebhookConfiguration"}])
-    assert output.checks == [{"admission": {"name": "op", "port": 9443, "require": ["validating", "mutating"]}}]
+    assert output.checks[0] == {"admission": {"name": "op", "port": 9443, "require": ["validating", "mutating"]}}
 
 
 def test_an_api_service_becomes_a_check():

@@ -35,9 +35,11 @@ def test_its_manifests(items):
     checks = yaml.safe_load(one(items, "ConfigMap")["data"]["config.yaml"])["checks"]
     checks[0]["crd"] |= {"fingerprint": "2-fields-dca4a3d3", "dryRun": True}
     checks[2]["crd"] |= {"dryRun": True}
+    checks.insert(2, {"route": {"service": "gizmo-webhook", "port": 443}})
     output = gate(INJECTED)
-    assert (len(checks), output.checks) == (11, checks)
-    assert [item["kind"] for item in output.objects] == [item["kind"] for item in items if item["kind"] != "ConfigMap"]
+    assert (len(checks), output.checks) == (12, checks)
+    kept = [item["kind"] for item in output.objects if not objects.name_of(item).startswith("readygate.")]
+    assert kept == [item["kind"] for item in items if item["kind"] != "ConfigMap"]
     assert "ConfigMap gizmo-readygate is no longer needed; delete it" in output.notes
     assert [container["image"] for container in output.pod["containers"]] == ["proxy", "gizmo", "readygate:1"]
     paths = [container["startupProbe"]["httpGet"]["path"] for container in output.pod["containers"][1:]]

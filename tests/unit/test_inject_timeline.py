@@ -77,9 +77,15 @@ def test_a_webhook_is_waited_for_only_if_it_can_work_before_ready(case):
     setup, why = CASES[case]
     setup(install := Install())
     output = gate(install.items)
-    assert ([next(iter(check)) for check in output.checks], output.early_route) == (
-        (["crd"], []) if why else (["crd", "admission"], ["op"])
-    )
+    has_service = not ("in a later wave" in case and "Job" not in case)
+    assert [next(iter(check)) for check in output.checks] == [
+        "crd",
+        *["admission"] * (not why),
+        *["route"] * has_service,
+    ]
+    assert (output.early_route, output.min_ready) == ((["op"], None) if has_service else ([], 5))
+    if has_service:  # The install works with no route while its webhook cannot work.
+        assert output.checks[-1].get("maxWait") == ("30s" if why else None)
     assert why in output.notes
     # A dry run would be refused by a webhook that is registered and cannot work.
     assert output.checks[0]["crd"].get("dryRun", False) == (not why or case.startswith("the configuration"))

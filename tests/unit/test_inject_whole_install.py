@@ -17,7 +17,7 @@ def names_in(text):
         workload: [
             f"{kind}/{fields.get('name') or fields.get('resource')}"
             for c in config["checks"]
-            for kind, fields in c.items()
+            for kind, fields in list(c.items())[:1]
         ]
         for workload, config in configs_in(text).items()
     }
@@ -60,9 +60,10 @@ def test_each_server_is_gated_on_what_it_serves_and_on_the_crds(three):
     crd["fingerprint"] = output.checks[0]["crd"]["fingerprint"]
     plain_crd = {"crd": crd | {"conversion": False}}
     shared = {name: {"admission": {"name": "shared", "port": 9443, "services": [name]}} for name in "ab"}
+    route = {name: {"route": {"service": name, "port": 443}} for name in "ab"}
     assert configs_in(output.text) == {
-        "a": {"earlyRoute": ["a"], "checks": [{"crd": crd | {"port": 9443}}, shared["a"]]},
-        "b": {"earlyRoute": ["b"], "checks": [plain_crd, shared["b"]]},
+        "a": {"earlyRoute": ["a"], "checks": [{"crd": crd | {"port": 9443}}, shared["a"], route["a"]]},
+        "b": {"earlyRoute": ["b"], "checks": [plain_crd, shared["b"], route["b"]]},
         "c": {"earlyRoute": ["c"], "checks": [plain_crd, {"api": {"resource": "x.y/v1", "service": "c"}}]},
     }
     assert ("minReadySeconds" in output.text, "to gate deployment/dashboard too" in output.notes) == (False, True)
@@ -121,6 +122,7 @@ def test_webhooks_that_appear_only_at_run_time_are_left_to_the_pods_that_serve_t
     source = [objects.configuration(name="empty"), *server("a"), *server("b")]
     output = gate(source, "--deployment=a", "--deployment=b", "--config", config, "--crd=a.b.c")
     for name, config in configs_in(output.text).items():
+        assert config["checks"].pop(1) == {"route": {"service": name, "port": 443}, "maxWait": "30s"}
         assert [fields["services"] for check in config["checks"] for fields in check.values()] == [[name]] * 3
         assert config["earlyRoute"] == [name]
     assert gate(output.text).text == output.text
@@ -172,4 +174,4 @@ def test_a_selector_that_matches_nothing_is_refused_with_the_choices(tmp_path):
 def test_every_generated_object_has_the_label(three):
     before = yaml.safe_load(yaml.safe_dump(three))
     new = [item for item in gate(three).objects if item not in before and "template" not in item.get("spec", {})]
-    assert [item["metadata"]["labels"] for item in new] == [{"readygate/generated": "true"}] * 12
+    assert [item["metadata"]["labels"] for item in new] == [{"readygate/generated": "true"}] * 14

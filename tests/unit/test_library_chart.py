@@ -93,7 +93,7 @@ def test_checks_are_templates(chart):
     checks = [{"admission": {"name": '{{ printf "%s-hook" .Release.Name }}', "port": "{{ add 9000 443 }}"}}]
     chart.render(checks=[*checks, {"file": "{{ .Values.own }}"}], earlyRoute=["{{ .Release.Name }}"])
     config = loading.parse(chart.config, "chart")
-    assert [check.name for check in config.checks] == ["admission/one-hook", 'file/it\'s: "x"']
+    assert [check.name for check in config.checks] == ["admission/one-hook", 'file/it\'s: "x"', "route/one"]
     assert (config.early_route, config.checks[0].check.port) == (("one",), 9443)
     assert ("Role", "", "services", "patch", "one") in grants_in(chart.objects)
 
@@ -132,3 +132,15 @@ def test_the_crds_of_the_chart_get_the_fingerprints_that_inject_makes(chart):
     chart.render(crdFiles=["crds/*.yaml", "templates/crd.yaml"])
     assert summary(chart.checks) == summary(gate("\n---\n".join([*texts, templated])).checks)
     assert len(chart.checks) == len(texts) + 1
+
+
+def test_each_route_has_the_test_webhook_that_inject_makes(chart, tmp_path):
+    long = "a" * 63
+    checks = [{"route": {"service": long, "port": 9443}}, {"any": [{"route": "inner"}, {"tcp": ":1"}]}]
+    chart.render(checks=checks, earlyRoute=[long, "op"])
+    assert chart.checks == [*checks, {"route": "op"}]
+    (tmp_path / "c.yaml").write_text(chart.config)
+    injected = gate([objects.workload(name="op", namespace="ops")], "--config", tmp_path / "c.yaml")
+    [configuration] = [item for item in chart.objects if "webhooks" in item]
+    assert configuration["webhooks"] == injected.one("ValidatingWebhookConfiguration")["webhooks"]
+    assert (len(configuration["webhooks"]), grants_in(chart.objects)) == (3, grants_in(injected.objects))

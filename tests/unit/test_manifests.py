@@ -41,7 +41,9 @@ def gate_in(items):
     """All but the image, and the way in which the configuration and the token get there."""
     operator, sidecar = pod_in(items)["containers"]
     env = [variable for variable in sidecar["env"] if variable["name"] != "READYGATE_INLINE_CONFIG"]
-    return operator["startupProbe"], operator["lifecycle"], sidecar | {"env": env, "image": "", "volumeMounts": []}
+    [test] = [item["webhooks"] for item in items if "route.readygate.local" in str(item.get("webhooks"))]
+    sidecar = sidecar | {"env": env, "image": "", "volumeMounts": []}
+    return operator["startupProbe"], operator["lifecycle"], sidecar, test
 
 
 def gates_grants(items):
@@ -103,7 +105,7 @@ def test_two_installs_share_no_role_and_no_binding(config, tmp_path):
         bindings = [item for item in rbac if "roleRef" in item]
         [name] = {*map(objects.name_of, rbac), *(binding["roleRef"]["name"] for binding in bindings)}
         assert [binding["subjects"][0]["namespace"] for binding in bindings] == [namespace] * 2
-        assert "readygate.local" not in str(items)
+        assert "readygate.local/v1" not in str(items)
         names.append(name)
     assert names[0] != names[1]
 

@@ -29,6 +29,10 @@ def test_its_configuration_file():
 def test_its_manifests_keep_their_checks_and_can_lose_the_gate_again(name):
     stored = (STORED / f"{name}.injected.yaml").read_text()
     again = run("inject", "--image=readygate:next", stdin=stored).stdout
-    assert configurations_in(objects.parse(again)) == configurations_in(objects.parse(stored)) != []
+    [old], [new] = (configurations_in(objects.parse(text)) for text in (stored, again))
+    assert (new.early_route, [check for check in new.checks if check.kind != "route"]) == (
+        old.early_route,
+        [*old.checks],
+    )
     original = objects.parse((STORED / f"{name}.yaml").read_text())
     assert objects.parse(without_gate(stored)) == objects.parse(without_gate(again)) == original

@@ -3,6 +3,11 @@
 # It takes two literals from your ConfigMap called readygate: the webhook's `service`, and the CRDs' `group`.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
+resources:
+  - test-webhook.yaml
+  - service-name.yaml
+configurations:
+  - names.yaml
 patches:
   - target: {kind: Role, labelSelector: app.kubernetes.io/component=readygate}
     patch: |
@@ -33,6 +38,19 @@ replacements:
     targets:
       - select: {kind: Role, labelSelector: app.kubernetes.io/component=readygate}
         fieldPaths: [rules.0.resourceNames.0]
+      - select: {group: readygate.local, kind: Namespace}
+        fieldPaths: [metadata.name]
+      - select: &test {kind: ValidatingWebhookConfiguration, labelSelector: app.kubernetes.io/component=readygate}
+        fieldPaths: [webhooks.0.clientConfig.service.name]
+      - select: *test
+        fieldPaths: [webhooks.0.name]
+        options: {delimiter: ., index: 1}
+      - select: *test
+        fieldPaths: [webhooks.0.objectSelector.matchLabels.readygate/route-test]
+        options: {delimiter: "-", index: 0}
+      - select: *test
+        fieldPaths: [webhooks.0.matchConditions.0.expression]
+        options: {delimiter: "'", index: 1}
   - source: {kind: ConfigMap, name: readygate, fieldPath: data.group}
     targets:
       - select: {kind: ClusterRole, labelSelector: app.kubernetes.io/component=readygate}

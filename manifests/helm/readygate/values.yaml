@@ -10,7 +10,8 @@ checks: [] # As in the configuration file.
 pluginChecks: [] # Checks whose kinds come from plugins. The schema does not look inside them.
 # Your chart's CRDs, such as crds/*.yaml or templates/crds.yaml. The gate then requires this release's schema.
 crdFiles: []
-earlyRoute: [] # The Services through which the pod serves webhooks. Use it with `dryRun: true` on `crd` checks.
+# The Services through which the pod serves webhooks. Each gets a `route` check for port 443, unless it has one.
+earlyRoute: []
 services: [] # Other Services that the webhooks call. The sidecar may read only these and those in earlyRoute.
 
 # More RBAC rules, for the checks whose needs the chart cannot work out.

@@ -1,21 +1,10 @@
 """What the API server's refusal of a dry run means. The status code does not tell, so the message is read."""
 
 import re
-from enum import Enum, auto
 from typing import NamedTuple
 
 from sidecar import Broken, NotReady, Rejected, Response
-
-
-class Meaning(Enum):
-    DENIED = auto()  # A webhook or a policy gave a verdict.
-    INVALID = auto()
-    REFUSED = auto()  # By something else, such as a quota.
-    NOT_SERVED = auto()
-    WEBHOOK_UNREACHABLE = auto()
-    ADMISSION_ERROR = auto()  # A webhook or a policy saw the object, and failed.
-    NOT_CONFIGURED = auto()  # A policy or a quota is still being set up.
-    TIMED_OUT = auto()
+from sidecar.checks.webhooks.evidence import Meaning
 
 
 class Refusal(NamedTuple):
@@ -23,6 +12,7 @@ class Refusal(NamedTuple):
     reason: str
     remedy: str = ""
     message: str = ""
+    reached_pod: bool = False  # Whether the message shows that the API server's call got to the webhook's server.
 
     @property
     def webhook(self) -> str:
@@ -61,23 +51,28 @@ class Refusal(NamedTuple):
 
 
 _WEBHOOK_DENIED = r'admission webhook "[^"]*" denied the request'
-_POLICY_DENIED = r"[Pp]olicy '[^']*' (with binding '[^']*' )?denied request: "
+# A validating policy's name is in single quotes, and a mutating policy's name is in double quotes.
+_POLICY_DENIED = r"""[Pp]olicy (['"])[^'"]*\1 (with binding \1[^'"]*\1 )?denied request: """
+_MUTATING_POLICY_FAILED = r'policy "[^"]*" (with binding "[^"]*" )?denied request: '
 _CONVERSION = r"conversion webhook for \S+ \S+ "
 _NOT_DECODED = r"failed to create typed patch object"
 _CALL = rf'(failed calling webhook "[^"]*"|{_CONVERSION}failed): (failed to call webhook: )?'
 _POST = rf'{_CALL}Post "[^"]*": '
 _SEE_PODS, _SEE_LOG = "check the webhook's pods", "read the webhook's log"
 _FIX_OBJECT = "change the object so that it matches the schema"
+_FIX_POLICY, _FIX_BUNDLE = "check the policy's expressions", "check the webhook's caBundle"
 _UNREACHABLE = Meaning.WEBHOOK_UNREACHABLE
 
-# The first pattern that matches wins.
+# The first pattern that matches wins. Go puts `Post "URL": ` before each error that came in place of an HTTP answer.
+# A proxy on the way puts its own words after that, so only an error that follows at once is from the webhook's server.
 _REFUSALS = (
-    (_WEBHOOK_DENIED, Refusal(Meaning.DENIED, "Denied")),
+    (_WEBHOOK_DENIED, Refusal(Meaning.DENIED, "Denied", reached_pod=True)),
     (rf"{_POLICY_DENIED}failed to configure", Refusal(Meaning.NOT_CONFIGURED, "PolicyNotReady")),
     (
         rf"{_POLICY_DENIED}(.* resulted in error|compilation (error|failed)|validation failed due to)",
-        Refusal(Meaning.ADMISSION_ERROR, "PolicyFailed", "check the policy's expressions"),
+        Refusal(Meaning.ADMISSION_ERROR, "PolicyFailed", _FIX_POLICY),
     ),
+    (_MUTATING_POLICY_FAILED, Refusal(Meaning.ADMISSION_ERROR, "PolicyFailed", _FIX_POLICY)),  # It gives no verdicts.
     (_POLICY_DENIED, Refusal(Meaning.DENIED, "Denied")),
     (r"status unknown for quota", Refusal(Meaning.NOT_CONFIGURED, "QuotaNotReady")),
     (r"not yet ready to handle request", Refusal(Meaning.NOT_CONFIGURED, "PolicyNotReady")),
@@ -87,22 +82,32 @@ _REFUSALS = (
     ),
     (rf"{_POST}.*connection refused", Refusal(_UNREACHABLE, "ConnectionRefused", _SEE_PODS)),
     (
-        rf"{_POST}.*x509|{_CALL}.*unable to load root certificates",
-        Refusal(_UNREACHABLE, "UntrustedCertificate", "check the webhook's caBundle"),
+        rf"{_POST}(tls: failed to verify certificate: )?x509: ",
+        Refusal(_UNREACHABLE, "UntrustedCertificate", _FIX_BUNDLE, reached_pod=True),
+    ),
+    (rf"{_CALL}.*unable to load root certificates", Refusal(_UNREACHABLE, "UntrustedCertificate", _FIX_BUNDLE)),
+    (
+        rf"{_POST}((remote error: )?tls: |http: server gave HTTP response to HTTPS client)",
+        Refusal(_UNREACHABLE, "TlsFailed", _SEE_LOG, reached_pod=True),
     ),
     (
-        rf"({_POST}|{_CALL})(.*: )?(context deadline exceeded|net/http: |i/o timeout)",
+        rf"({_POST}|{_CALL})(.*: )?(context deadline exceeded|net/http: (request canceled|.*timeout)|i/o timeout)",
         Refusal(_UNREACHABLE, "Timeout", "read the webhook's log, and check the network policies"),
     ),
+    # This is what a handler that panics looks like. But a proxy can hang up too, so it does not show a route.
     (
-        rf"{_POST}.*(dial tcp|tls: |HTTP response to HTTPS|error dialing|No agent available)",
-        Refusal(_UNREACHABLE, "ConnectionFailed", _SEE_PODS),
+        rf"{_POST}((unexpected )?EOF$|read tcp \S+ read: connection reset|stream error: |http2: |net/http: HTTP/1)",
+        Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG),
+    ),
+    (
+        rf"{_POST}|{_CALL}could not get REST client",
+        Refusal(_UNREACHABLE, "ConnectionFailed", f"{_SEE_PODS}, and the network between the API server and them"),
     ),
     (
         rf"{_CALL}the server could not find the requested resource",
-        Refusal(_UNREACHABLE, "BadStatus", "check the webhook's path"),
+        Refusal(_UNREACHABLE, "BadStatus", "check the webhook's path", reached_pod=True),
     ),
-    (rf"{_CALL}|{_CONVERSION}", Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG)),
+    (rf"{_CALL}|{_CONVERSION}", Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG, reached_pod=True)),
     (_NOT_DECODED, Refusal(Meaning.INVALID, "Invalid", _FIX_OBJECT)),
     (r'^namespaces ".*" not found', Refusal(Meaning.REFUSED, "NamespaceNotFound", "create the namespace")),
     # For example, the patch of a mutating webhook does not fit the object.
@@ -116,7 +121,7 @@ def refusal_in(response: Response) -> Refusal | None:
     status, message = response.status, response.message
     refusal = next((found for pattern, found in _REFUSALS if re.search(pattern, message, re.DOTALL)), None)
     if refusal and refusal.meaning is Meaning.DENIED and status >= 500:
-        refusal = Refusal(Meaning.ADMISSION_ERROR, "WebhookFailed", _SEE_LOG)
+        refusal = refusal._replace(meaning=Meaning.ADMISSION_ERROR, reason="WebhookFailed", remedy=_SEE_LOG)
     refusal = refusal or _by_status(status, message)
     return refusal._replace(message=message) if refusal else None
 

@@ -4,10 +4,12 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from sidecar import Context, Forbidden, Permission, Request, Resource, Response, Route
-from sidecar.checks.dry_run.refusals import Meaning, Refusal, refusal_in
+from sidecar import Context, Forbidden, Permission, Request, Resource, Response
+from sidecar.checks.dry_run.refusals import Refusal, refusal_in
 from sidecar.checks.objects import WithMetadata
+from sidecar.checks.webhooks.evidence import Meaning
 from sidecar.checks.webhooks.known import KnownWebhooks
+from sidecar.plugin.shared import RouteState
 
 VERBS = ("create", "patch")
 # Seconds that the API server allows a write, including all of its webhooks.
@@ -28,6 +30,28 @@ def without_force(request: Request) -> Request:
     return request._replace(query={key: value for key, value in (request.query or {}).items() if key != "force"})
 
 
+async def growing_timeout(context: Context) -> float:
+    began = await context.remember("first dry run", None, _now)
+    return min(max(SHORTEST_TIMEOUT, (monotonic() - began) / WAIT_PER_TIMEOUT), LONGEST_TIMEOUT)
+
+
+def as_dry_run(request: Request, timeout: float) -> Request:
+    return request._replace(
+        query={"dryRun": "All", "timeout": f"{timeout:.3f}s"} | (request.query or {}),
+        timeout=timeout,
+        is_answer=lambda response: refusal_in(response) is not None,
+    )
+
+
+def outcome_in(response: Response) -> Refusal | None:
+    if response.status < 300:
+        response.decode(WithMetadata)  # A 200 from something that is not an API server proves nothing.
+        return None
+    if response.status == 409 and response.message.endswith("already exists"):  # That is found out last.
+        return None
+    return refusal_in(response)
+
+
 class DryRun:
     field_manager = "readygate"
 
@@ -39,35 +63,30 @@ class DryRun:
     async def send(self, server: str | None, timeout: float = LONGEST_TIMEOUT) -> Refusal | None:
         """Why the object would be refused, or None if it would be accepted."""
         needs = permission(self._resource, self._body)
-        if any(self._context.routes.get(webhook.own_service) is Route.EARLY for webhook in self.own_webhooks):
-            began = await self._context.remember("first dry run", None, _now)
-            timeout = min(max(SHORTEST_TIMEOUT, (monotonic() - began) / WAIT_PER_TIMEOUT), timeout)
-        query = {"dryRun": "All", "fieldManager": self.field_manager, "force": "true", "fieldValidation": "Strict"}
+        routes = filter(None, (self._context.routes.get(webhook.own_service) for webhook in self.own_webhooks))
+        if any(route.state is RouteState.EARLY and not route.tested_ports for route in routes):
+            timeout = min(await growing_timeout(self._context), timeout)
         # Not a POST, which the API server holds for two seconds after a CRD is Established.
         request = Request(
             self._resource.path(needs.namespace, needs.name),
-            query | {"timeout": f"{timeout:.3f}s"},
+            {"fieldManager": self.field_manager, "force": "true", "fieldValidation": "Strict"},
             {"Content-Type": "application/apply-patch+yaml"},
             method="PATCH",
             body=self._body,
             server=server,
             needs=needs,
-            timeout=timeout,
-            is_answer=lambda response: refusal_in(response) is not None,
         )
         self._context.allow_time(QUEUE_TIME)
-        refusal = await self._ask(request)
-        self._record_tested_routes(refusal)
-        return refusal
+        return await self._ask(as_dry_run(request, timeout))
 
     async def _ask(self, request: Request) -> Refusal | None:
-        refusal = await self._context.request(request, _outcome)
+        refusal = await self._context.request(request, outcome_in)
         # Server-side apply refuses a list that has a key twice, such as a variable. `kubectl apply` allows that.
         if refusal and refusal.is_about_repeated_entries:
             path = self._resource.path(self._body["metadata"].get("namespace", ""))
             create = without_force(request)._replace(path=path, headers=None, method="POST")
             with suppress(Forbidden):  # RBAC cannot allow a POST by name.
-                return await self._context.request(create, _outcome)
+                return await self._context.request(create, outcome_in)
         return refusal
 
     def unreachable_own_services(self, refusal: Refusal) -> set[str]:
@@ -84,13 +103,17 @@ class DryRun:
 
     def own_services_that_judged(self, refusal: Refusal | None) -> set[str]:
         """The Services of this pod whose webhooks may have caused this outcome, by a verdict or by its absence."""
+        if refusal and refusal.meaning not in (Meaning.INVALID, Meaning.DENIED):
+            return self.unreachable_own_services(refusal)
+        # No check names the webhooks behind these Services, so they may be any webhooks.
+        unknown = self._context.routes.keys() - {webhook.own_service for webhook in self._known}
         if not refusal:
-            return {webhook.own_service for webhook in self.own_webhooks}
+            return unknown | {webhook.own_service for webhook in self.own_webhooks}
         if refusal.meaning is Meaning.INVALID:  # A mutating webhook may be needed to fill in defaults.
-            return {webhook.own_service for webhook in self.own_webhooks if webhook.is_mutating}
-        if refusal.meaning is Meaning.DENIED:
-            return {webhook.own_service for webhook in self.own_webhooks if webhook.name == refusal.webhook}
-        return self.unreachable_own_services(refusal)
+            return unknown | {webhook.own_service for webhook in self.own_webhooks if webhook.is_mutating}
+        if refusal.webhook and not self.is_about_this_install(refusal):
+            return unknown
+        return {webhook.own_service for webhook in self.own_webhooks if webhook.name == refusal.webhook}
 
     def is_about_this_install(self, refusal: Refusal) -> bool:
         return refusal.is_conversion or any(webhook.name == refusal.webhook for webhook in self._known)
@@ -101,31 +124,6 @@ class DryRun:
     def has_delayed_already(self, refusal: Refusal) -> bool:
         return any(webhook.name == self._webhook_name(refusal) and webhook.has_delayed for webhook in self._known)
 
-    def _record_tested_routes(self, refusal: Refusal | None) -> None:
-        for webhook in self.own_webhooks:
-            hook = webhook.admission
-            must_answer = not hook or (
-                not hook.fails_open and hook.surely_selects(self._resource, self._body["metadata"], {})
-            )
-            if refusal and (name := self._webhook_name(refusal)):
-                was_called = name == webhook.name
-            elif refusal and refusal.meaning is not Meaning.TIMED_OUT:
-                # Only mutating webhooks run before the schema, the policies and the quotas are checked.
-                was_called = must_answer and webhook.is_mutating and not refusal.is_before_admission
-            else:
-                was_called = must_answer
-            if was_called:
-                self._known.mark_tested(webhook.own_service)
-
 
 async def _now() -> float:
     return monotonic()
-
-
-def _outcome(response: Response) -> Refusal | None:
-    if response.status < 300:
-        response.decode(WithMetadata)  # A 200 from something that is not an API server proves nothing.
-        return None
-    if response.status == 409 and response.message.endswith("already exists"):  # That is found out last.
-        return None
-    return refusal_in(response)

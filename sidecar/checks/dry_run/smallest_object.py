@@ -1,4 +1,4 @@
-"""Makes up the smallest value that a schema allows. No I/O.
+"""Makes up the smallest object of a kind. No I/O.
 
 A pattern or a CEL rule can still refuse the value. The caller must therefore expect the answer "invalid".
 """
@@ -6,7 +6,8 @@ A pattern or a CEL rule can still refuse the value. The caller must therefore ex
 import math
 from typing import Any
 
-from sidecar.checks.crd_schema import Schema
+from sidecar.checks.crd_schema import Schema, schema_of
+from sidecar.checks.objects import CrdVersion
 
 _FORMATS = {
     "byte": "YQ==",
@@ -22,6 +23,33 @@ _FORMATS = {
 }
 # The most characters or items that are made up. A schema that demands more gets an invalid object.
 MAX_LENGTH, MAX_ITEMS = 1000, 5
+
+_LABELS = {"app": "readygate-probe"}
+_POD = {"containers": [{"name": "probe", "image": "readygate.invalid/probe"}]}
+_WORKLOAD = {"selector": {"matchLabels": _LABELS}, "template": {"metadata": {"labels": _LABELS}, "spec": _POD}}
+_JOB = {"template": {"spec": _POD | {"restartPolicy": "Never"}}}
+# The built-in kinds that webhooks commonly cover. They have no schema that says what they need.
+SMALLEST_BUILT_IN: dict[str, dict[str, Any]] = {
+    "configmaps": {},
+    "namespaces": {},
+    "secrets": {},
+    "serviceaccounts": {},
+    "pods": {"spec": _POD},
+    "services": {"spec": {"clusterIP": "None"}},
+    "persistentvolumeclaims": {"spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1"}}}},
+    "daemonsets.apps": {"spec": _WORKLOAD},
+    "deployments.apps": {"spec": _WORKLOAD},
+    "replicasets.apps": {"spec": _WORKLOAD},
+    "statefulsets.apps": {"spec": _WORKLOAD},
+    "jobs.batch": {"spec": _JOB},
+    "cronjobs.batch": {"spec": {"schedule": "@yearly", "jobTemplate": {"spec": _JOB}}},
+    "ingresses.networking.k8s.io": {"spec": {"rules": [{"host": "readygate.invalid"}]}},
+}
+
+
+def smallest_custom_object(version: CrdVersion) -> dict[str, Any]:
+    content = smallest_value(schema_of(version))
+    return content | {"metadata": {}} if isinstance(content, dict) else {}
 
 
 def smallest_value(schema: Schema) -> Any:

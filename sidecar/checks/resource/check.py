@@ -20,6 +20,7 @@ from sidecar import (
 from sidecar.checks.objects import WATCH
 from sidecar.checks.resource import status
 from sidecar.checks.selectors import check_selector
+from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
 from sidecar.checks.webhooks.known import KnownWebhooks
 
 # Characters of a cause that are kept for each object. A cause may quote a large field.
@@ -89,10 +90,10 @@ class ResourceCheck(Check, frozen=True):
         except Unknown as error:
             known = KnownWebhooks(context)
             services = [w.own_service for w in known if w.name == resource.full_name and w.own_service]
-            if isinstance(error, Forbidden) or all(map(known.can_prove, services)):
+            if isinstance(error, Forbidden):
                 raise
-            # Reading this kind needs the conversion webhook in this pod, which the API server cannot reach.
-            context.delay(error, 0)
+            # Reading this kind may need a conversion webhook in this pod, which the API server cannot reach.
+            weigh(context, error, Evidence(Source.USERS_CHECK, Meaning.API_ERROR, known.routes_of(services)))
             return
         if not found:
             cause = f"{self.ref} does not exist" if name else f"no {resource.plural} match {self.selector}"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import msgspec
 
 from sidecar.base.addresses import Address
-from sidecar.checks.objects import Condition, HttpGet, Object, ServiceSpec, WithMetadata
+from sidecar.checks.objects import Condition, HttpGet, Metadata, Object, ServicePort
 
 SIDECAR_NAME = "readygate"
 
@@ -56,7 +56,12 @@ class _Status(Object):
     init_container_statuses: list[_ContainerStatus] = []
 
 
-class PodObject(WithMetadata):
+class _Metadata(Metadata):
+    creation_timestamp: str = ""
+
+
+class PodObject(Object):
+    metadata: _Metadata
     spec: _Spec
     status: _Status
 
@@ -65,15 +70,18 @@ class PodState(NamedTuple):
     """All that is kept of a pod."""
 
     name: str
-    ip: str
+    ip: str  # It is empty before the pod has an address, and after the pod has ended.
     named_ports: dict[str, int]
-    is_ending: bool
+    revision: str  # It names the pod's template.
+    created: str
+    is_terminating: bool
     is_ready: bool
     waits_only_for_gate: bool
     may_get_calls: bool  # It waits only for the gate, and the gate does not hold back one of its readiness probes.
 
-    def addresses(self, service: ServiceSpec) -> list[Address]:
-        numbers = [port.target_in(self.named_ports) for port in service.ports if port.protocol == "TCP"]
+    def addresses(self, ports: list[ServicePort]) -> list[Address]:
+        """Where the pod gets the calls to these ports of a Service."""
+        numbers = [port.target_in(self.named_ports) for port in ports]
         return [Address.of(self.ip, number) for number in numbers if number and self.ip]
 
 
@@ -82,11 +90,14 @@ def pod_state(gate_port: int | None, pod: PodObject) -> PodState:
     ready = {found.name for found in (*status.init_container_statuses, *status.container_statuses) if found.ready}
     unready = [container for container in containers if container.name not in ready]
     waits_only_for_gate = bool(status.pod_ip) and all(container.waits_for_gate(gate_port) for container in unready)
+    labels = pod.metadata.labels
     return PodState(
         pod.metadata.name,
-        status.pod_ip,
+        "" if status.phase in ("Succeeded", "Failed") else status.pod_ip,
         {port.name: port.container_port for container in containers for port in container.ports},
-        is_ending=bool(pod.metadata.deletion_timestamp) or status.phase in ("Succeeded", "Failed"),
+        revision=labels.get("pod-template-hash") or labels.get("controller-revision-hash", ""),
+        created=pod.metadata.creation_timestamp,
+        is_terminating=bool(pod.metadata.deletion_timestamp),
         is_ready=any((condition.type, condition.status) == ("Ready", "True") for condition in status.conditions),
         waits_only_for_gate=waits_only_for_gate,
         may_get_calls=waits_only_for_gate

@@ -17,7 +17,7 @@ from sidecar.kube.messages import Throttled, Unreachable
 from sidecar.kube.store import Shape
 from sidecar.kube.subscription import Subscription
 from sidecar.kube.target import Target
-from sidecar.plugin.shared import Route, Shared
+from sidecar.plugin.shared import Route, RouteState, Shared
 from sidecar.serve import listen
 from sidecar.serve.early_route.pods import PodObject, PodState, pod_state
 from sidecar.serve.early_route.service import LiveService, NoService, ServiceEditor
@@ -41,8 +41,6 @@ MAX_OPENINGS = 4
 class EarlyRoute:
     def __init__(self, name: str, cluster: Cluster, shared: Shared, clock: Clock) -> None:
         self.name = name
-        self.obstacle = NotReady("RouteWaiting", "the Service has not been read yet")  # Why it is not open.
-        self.other_pods: list[Address] = []  # Where else the early route leads.
         self._cluster, self._shared, self._clock = cluster, shared, clock
         self._service: LiveService | None = None
         self._read_at = LONG_AGO
@@ -54,7 +52,7 @@ class EarlyRoute:
         self._may_hold_field = shared.has_opened  # A worker that was killed may have left it set.
         address = listen.address()
         self._gate_port = address.port if isinstance(address, Address) else None
-        shared.routes[name] = Route.UNAVAILABLE if shared.has_opened else Route.WAITING
+        self._route = shared.routes[name] = Route(RouteState.UNAVAILABLE if shared.has_opened else RouteState.WAITING)
 
     async def run(self) -> None:
         """Returns when the gate has opened and the Service is as it was."""
@@ -70,7 +68,7 @@ class EarlyRoute:
                 except NotReady as error:
                     self._fail(error)
                 if self._shared.has_opened and not self._may_hold_field:
-                    self._shared.routes[self.name] = Route.UNAVAILABLE
+                    self._route.state = RouteState.UNAVAILABLE
                     return
                 if not self._is_outdated:
                     now = self._clock.now()
@@ -97,33 +95,49 @@ class EarlyRoute:
         service = self._service
         if self._shared.has_opened and not self._may_hold_field:
             return
-        pods = [pod for pod in await self._pods(service) if not pod.is_ending]
-        own = next((pod for pod in pods if pod.name == self._cluster.access.pod.name), None)
-        unready = [pod.name for pod in pods if not pod.may_get_calls]
-        self.other_pods = [address for pod in pods if pod is not own for address in pod.addresses(service.spec)]
-        has_ready_pod = any(pod.is_ready for pod in pods)
+        selected = await self._pods(service)
+        own = next((pod for pod in selected if pod.name == self._cluster.access.pod.name), None)
+        called = self._pods_that_get_calls(service, selected, own)
+        # With the field set, a terminating pod gets calls too, and it could answer the test in place of this pod.
+        terminating = [pod.name for pod in called if pod.is_terminating]
+        unready = [pod.name for pod in called if not pod.may_get_calls]
+        has_ready_pod = any(pod.is_ready and not pod.is_terminating for pod in called)
         now = self._clock.now()
         self._ready_pod_since = min(self._ready_pod_since, now) if has_ready_pod else NEVER
 
-        if self._may_hold_field and (unready or not own or now - self._ready_pod_since > HANDOVER):
+        has_handed_over = now - self._ready_pod_since > HANDOVER
+        if self._may_hold_field and (terminating or unready or own not in called or has_handed_over):
             await self._close(service)
         if has_ready_pod:
-            self._enter(Route.READY_PODS)
-        elif not own:
-            raise Broken(
-                "RouteWaiting", f"Service {self.name} does not select this pod", "check the Service's selector"
-            )
-        elif service.field_is_users:
-            self._enter(Route.EARLY)
+            self._enter(RouteState.READY_PODS)
+        elif not own or (own.ip and own not in called):
+            cause = f"Service {self.name} does not lead to this pod"
+            raise Broken("RouteWaiting", cause, "check the Service's selector and targetPort")
+        elif service.field_is_users and not terminating:
+            self._enter(RouteState.EARLY)
         elif not own.waits_only_for_gate:
-            self.obstacle = NotReady("RouteWaiting", "the other containers of this pod are not ready yet")
-            self._enter(Route.UNAVAILABLE if self._shared.has_opened else Route.WAITING)
+            self._route.obstacle = NotReady("RouteWaiting", "the other containers of this pod are not ready yet")
+            self._enter(RouteState.UNAVAILABLE if self._shared.has_opened else RouteState.WAITING)
+        elif terminating:
+            raise NotReady("RouteWaiting", f"pod {terminating[0]} of the same Service is still terminating")
         elif unready:
             raise NotReady("RouteWaiting", f"pod {unready[0]} of the same Service is not ready for calls")
         elif not self._shared.has_opened:
             if not self._may_hold_field or not service.spec.publish_not_ready_addresses:
                 await self._open(service)
-            self._enter(Route.EARLY)
+            self._enter(RouteState.EARLY)
+
+    def _pods_that_get_calls(self, service: LiveService, pods: list[PodState], own: PodState | None) -> list[PodState]:
+        """Also tells the checks about those pods. A pod with no address, or without the webhook's port, gets none."""
+        route, ports = self._route, [port for port in service.spec.ports if port.protocol == "TCP"]
+        route.service_ports = {port.port for port in ports}
+        ports = [port for port in ports if port.port in route.tested_ports] or ports
+        called = [pod for pod in pods if pod.addresses(ports)]
+        route.other_pods = [address for pod in called if pod is not own for address in pod.addresses(ports)]
+        others = [pod for pod in called if own and pod.revision != own.revision]
+        route.has_other_revision = bool(others)
+        route.has_older_revision = any(own and pod.created <= own.created for pod in others)
+        return called
 
     async def _pods(self, service: LiveService) -> list[PodState]:
         if not service.spec.selector:
@@ -169,20 +183,20 @@ class EarlyRoute:
     def _take(self, service: LiveService) -> None:
         self._service, self._read_at, self._may_hold_field = service, self._clock.now(), service.field_is_ours
 
-    def _enter(self, route: Route) -> None:
-        self._shared.routes[self.name], self._waiting_since = route, NEVER
+    def _enter(self, state: RouteState) -> None:
+        self._route.state, self._waiting_since = state, NEVER
 
     def _fail(self, error: NotReady) -> None:
-        self.obstacle, now = error.copy(), self._clock.now()
+        self._route.obstacle, now = error.copy(), self._clock.now()
         if isinstance(error, NoService):
             self._service = None
         if not self._service and isinstance(error, NoService | Forbidden | NoCredentials):
             self._may_hold_field = False
         if isinstance(error, NoService) and not self._shared.has_opened:
-            self._enter(Route.WAITING)
+            self._enter(RouteState.WAITING)
             return
         # While the API server is down, no check can pass. That time must not use up the wait for the route.
         is_api_down = isinstance(error, Unreachable | Throttled | NoCredentials)
         self._waiting_since = NEVER if is_api_down else min(self._waiting_since, now)
         has_given_up = self._shared.has_opened or now - self._waiting_since >= MAX_WAIT
-        self._shared.routes[self.name] = Route.UNAVAILABLE if has_given_up else Route.WAITING
+        self._route.state = RouteState.UNAVAILABLE if has_given_up else RouteState.WAITING

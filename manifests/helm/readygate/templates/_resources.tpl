@@ -1,4 +1,4 @@
-{{/* The ConfigMap, RBAC and optional Job. Takes (list . SERVICE_ACCOUNT_NAME). */}}
+{{/* The ConfigMap, RBAC, the test webhooks and the optional Job. Takes (list . SERVICE_ACCOUNT_NAME). */}}
 {{- define "readygate.resources" -}}
 {{- $root := first . }}
 {{- if $root.Values.readygate.enabled }}
@@ -23,6 +23,7 @@ metadata: {{ include "readygate.metadata" (list $root $name) }}
 data:
   config.yaml: {{ toJson $config }}
 {{ include "readygate.grant" (list $root $name (last .) $state) }}
+{{- include "readygate.testWebhooks" (list $root (fromYaml $config).checks) }}
 {{- if $values.wait.samples }}
 {{ include "readygate.waitJob" $root }}
 {{- end }}
@@ -38,6 +39,12 @@ data:
   "app.kubernetes.io/managed-by" $root.Release.Service }}
 {{- $labels = mergeOverwrite $labels (include "readygate.values" $root | fromJson).labels }}
 {{- dict "name" (last .) "namespace" $root.Release.Namespace "labels" $labels | toJson }}
+{{- end }}
+
+{{/* The same for an object in no namespace, whose name must not be that of another install. Takes the root context. */}}
+{{- define "readygate.clusterMetadata" -}}
+{{- $name := printf "%s.%s" .Release.Namespace (include "readygate.name" .) }}
+{{- omit (include "readygate.metadata" (list . $name) | fromJson) "namespace" | toJson }}
 {{- end }}
 
 {{/* Roles and bindings. Takes (list ROOT NAME ACCOUNT STATE), where STATE has the rules for each kind of role. */}}

@@ -11,12 +11,12 @@
 {{/* Takes (list STATE CHECKS). */}}
 {{- define "readygate.addRulesForChecks" -}}
 {{- $state := first . }}
-{{- $mainFields := dict "crd" "name" "admission" "name" "api" "resource" "resource" "ref" "apply" "file" "any" "checks" }}
+{{- $mainFields := dict "crd" "name" "admission" "name" "route" "service" "api" "resource" "resource" "ref" "apply" "file" "any" "checks" }}
 {{- range $check := last . }}
   {{- range $kind, $mainField := $mainFields }}
     {{- with get $check $kind }}
       {{- $fields := ternary . (dict $mainField .) (kindIs "map" .) }}
-      {{- if has $kind (list "crd" "api" "apply") }}
+      {{- if has $kind (list "crd" "route" "api" "apply") }}
         {{- include "readygate.addRule" (list $state "ClusterRole" "discovery.k8s.io" "endpointslices" "get" (list "kubernetes")) }}
       {{- end }}
       {{- if eq $kind "any" }}
@@ -51,6 +51,10 @@
   {{- include "readygate.addRule" (list (first $) "ClusterRole" "admissionregistration.k8s.io" $plural "list watch" (list (last $).name)) }}
 {{- end }}
 {{- include "readygate.addRulesToFindWebhooks" . }}
+{{- end }}
+
+{{- define "readygate.addRulesFor.route" -}}
+{{- include "readygate.addRule" (list (first .) "Role" "" "services" "patch" (list (last .).service)) }}
 {{- end }}
 
 {{- define "readygate.addRulesToFindWebhooks" -}}

@@ -62,6 +62,11 @@
     {{- $checks = append $checks (dict "crd" $fields) }}
   {{- end }}
 {{- end }}
+{{- $tested := dict }}
+{{- range include "readygate.routes" $checks | fromJsonArray }}{{ $_ := set $tested .service true }}{{ end }}
+{{- range $values.earlyRoute }}
+  {{- if not (hasKey $tested .) }}{{ $checks = append $checks (dict "route" .) }}{{ end }}
+{{- end }}
 {{- if not $checks }}{{ fail "list the checks in readygate.checks, or set readygate.enabled to false" }}{{ end }}
 {{- dict "earlyRoute" $values.earlyRoute "checks" $checks | toYaml }}
 {{- end }}
