@@ -32,6 +32,12 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 10
             failureThreshold: 1000000
+          # The gate again, because a kubelet that restarts can skip a startupProbe.
+          readinessProbe:
+            httpGet: {path: "/ready?once=true", port: 8711}
+            periodSeconds: 1
+            timeoutSeconds: 10
+            failureThreshold: 1000000
           resources:
             requests: {cpu: 10m, memory: 40Mi}
             limits: {memory: 128Mi}

@@ -56,6 +56,7 @@ def values_schema() -> dict[str, Any]:
         envFrom=list_of(MAPPING),
         volumeMounts=list_of(MAPPING),
         mountToken=FLAG,
+        livenessProbe=FLAG,
         resources={"type": ["object", "null"]},
         securityContext={"type": ["object", "null"]},
         wait=with_keys(samples=list_of(sample), timeout={"type": ["string", "number"]}, podSpec=MAPPING),

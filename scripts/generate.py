@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from scripts import chart_files
+from scripts import chart_files, policy_files
 from sidecar.base.version import __version__
 
 ROOT = Path(__file__).parents[1]
@@ -15,7 +15,8 @@ VERSION = re.compile(r'(readygate[:-]|version[:=] ?"?|[tT]ag: )[0-9]+\.[0-9]+\.[
 
 def files() -> dict[Path, str]:
     paths = [path for pattern in NAME_THE_VERSION for path in ROOT.glob(pattern)]
-    return chart_files.files() | {path: VERSION.sub(rf"\g<1>{__version__}", path.read_text("utf-8")) for path in paths}
+    versioned = {path: VERSION.sub(rf"\g<1>{__version__}", path.read_text("utf-8")) for path in paths}
+    return versioned | chart_files.files() | policy_files.files()
 
 
 def outdated_files() -> dict[Path, str]:

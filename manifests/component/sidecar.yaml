@@ -13,6 +13,11 @@
       periodSeconds: 1
       timeoutSeconds: 10
       failureThreshold: 1000000
+    readinessProbe:
+      httpGet: {path: "/ready?once=true", port: 8711}
+      periodSeconds: 1
+      timeoutSeconds: 10
+      failureThreshold: 1000000
     resources:
       requests: {cpu: 10m, memory: 40Mi}
       limits: {memory: 128Mi}

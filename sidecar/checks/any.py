@@ -28,7 +28,9 @@ class AnyCheck(Check, frozen=True):
 
     async def probe(self, context: Context) -> None:
         results = await context.nested(self.checks, enough=_one_is_ready)
-        if _one_is_ready(results):
+        if ready := [result for result in results if result.state is State.READY]:
+            if all(result.cause for result in ready):  # Their warning is this check's warning.
+                context.delay(NotReady(ready[0].reason, ready[0].cause, ready[0].remedy), 0)
             return
         causes = [f"{c.name}: {result.reason}: {result.cause}" for c, result in zip(self.checks, results, strict=True)]
         remedies = [result.remedy for result in results if result.remedy]

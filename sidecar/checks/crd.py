@@ -74,10 +74,10 @@ class CrdCheck(Check, frozen=True):
         if self.conversion and not self.port:
             yield from destinations.permissions(install, CRDS, self.name)
         if self.dry_run and install.has_crd(self.name):
-            yield install.resource(self.name).permission(VERBS, PROBE_NAME, install.namespace)
+            yield install.resource(self.name).permission(VERBS, PROBE_NAME, install.namespace).confined()
         elif self.dry_run:  # Its scope is not known, and only a ClusterRole fits both.
             plural, _, group = self.name.partition(".")
-            yield Permission(group, plural, VERBS, PROBE_NAME)
+            yield Permission(group, plural, VERBS, PROBE_NAME).confined()
 
     async def probe(self, context: Context) -> None:
         crd = await self._read(context)

@@ -50,7 +50,7 @@ class RouteCheck(Check, frozen=True, omit_defaults=False):
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         yield LIST_API_SERVERS
-        yield SERVICES.permission(["patch"], self.service, install.namespace)
+        yield SERVICES.permission(["patch"], self.service, install.namespace).confined()
 
     async def probe(self, context: Context) -> None:
         route = context.routes.get(self.service)

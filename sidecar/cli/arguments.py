@@ -75,10 +75,13 @@ def _build_parser() -> argparse.ArgumentParser:
     inject.add_argument(
         "--early-route",
         action=switch,
-        help="let the webhook's Service reach the pod before it is Ready, to test it; on by default",
+        help="test the route to the pod before the pod is Ready; on by default, except in a bundle",
     )
     inject.add_argument(
-        "--dry-run-checks", dest="dry_run", action=switch, help="dry-run an object of each CRD; on by default"
+        "--dry-run-checks",
+        dest="dry_run",
+        action=switch,
+        help="dry-run an object of each CRD; on by default, except in a bundle",
     )
     inject.add_argument("-n", "--namespace", help="the operator's namespace")
     return parser

@@ -67,6 +67,7 @@ def _options(arguments: Namespace) -> Options:
         arguments.image or "",
         arguments.deployment,
         arguments.namespace or "",
+        is_component=bool(arguments.kustomize),
         early_route=arguments.early_route,
         dry_run=arguments.dry_run,
         crds=[crd for value in arguments.crd for crd in _crds_in(value)] if arguments.crd else None,

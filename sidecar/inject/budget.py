@@ -10,10 +10,9 @@ from sidecar.base.manifests import Manifest
 from sidecar.checks.objects import Object, WithMetadata
 from sidecar.config.derived_checks import view
 from sidecar.inject import quantities
-from sidecar.inject.inventory import may_be_same_namespace
 from sidecar.inject.operator import Operator
 from sidecar.inject.quantities import parse
-from sidecar.inject.views import NAME, Container, Workload
+from sidecar.inject.views import NAME, Container, Workload, may_be_same_namespace
 
 RESOURCES = ("cpu", "memory")
 # The memory covers both processes in a first install. docs/performance.md has the measurements.

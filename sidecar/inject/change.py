@@ -68,7 +68,7 @@ def _match_with_earlier_run(operator: Operator, generated: list[Manifest], chang
             raise ValueError(f"the input has a {manifest['kind']} {name_of(manifest)} already; rename it")
     change.notes.extend(
         f"{old['kind']} {name_of(old)} is no longer needed; delete it from the cluster after the rollout"
-        for old in operator.generated
+        for old in reversed(operator.generated)  # The policy must stay until the roles have gone.
         if replaced[id(old)] is None
     )
     change.replaced.update(replaced)

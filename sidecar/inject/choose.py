@@ -55,7 +55,8 @@ def _candidates(inventory: Inventory, options: Options) -> Iterator[tuple[str, l
     accounts, crds = inventory.accounts, {*inventory.crds, *names}
     for action, verbs in (("change", WRITE), ("read", READ)):
         users = [workload for workload in workloads if accounts.surely_may_use(workload.account, verbs, crds)]
-        yield f"whose service account may {action} the custom resources", users
+        central = [workload for workload in users if workload.account not in inventory.node_accounts]
+        yield f"whose service account may {action} the custom resources", central or users
 
 
 def choose_namespace(inventory: Inventory, workload: Workload, given: str) -> tuple[str, list[str]]:

@@ -9,7 +9,7 @@ from sidecar.base.manifests import Manifest, name_of
 from sidecar.inject.api_access import KUBECONFIG, api_access, uses_kubeconfig
 from sidecar.inject.budget import Budget
 from sidecar.inject.operator import Operator
-from sidecar.inject.views import NAME
+from sidecar.inject.views import NAME, PodSpec
 from sidecar.kube.pod import ACCOUNT
 
 TOKEN_VOLUME = "readygate-token"
@@ -50,11 +50,17 @@ def sidecar_for(operator: Operator, *, with_resources: bool) -> tuple[Manifest, 
             "allowPrivilegeEscalation": False,
             "readOnlyRootFilesystem": True,
             "capabilities": {"drop": ["ALL"]},
-            "seccompProfile": {"type": "RuntimeDefault"},
+            # Pod Security `restricted` needs a profile, and some of OpenShift's constraints refuse any profile.
+            **({"seccompProfile": {"type": "RuntimeDefault"}} if _sets_seccomp_profile(pod) else {}),
         },
         "volumeMounts": mounts,
     }
     return {"name": NAME, "image": ""} | {key: value for key, value in fields.items() if value}, volumes, notes
+
+
+def _sets_seccomp_profile(pod: PodSpec) -> bool:
+    contexts = [pod.security_context, *(c.security_context for c in [*pod.init_containers, *pod.containers])]
+    return any("seccompProfile" in context for context in contexts)
 
 
 def _field(name: str, path: str) -> Manifest:

@@ -66,7 +66,8 @@ def _choose_gates(inventory: Inventory, options: Options) -> tuple[list[_Gate], 
     for workload in workloads:
         namespace, namespace_notes = choose_namespace(inventory, workload, options.namespace)
         earlier, others = earlier_run(inventory, workload), [other for other in workloads if other is not workload]
-        operator = Operator(inventory, workload, namespace, earlier.sources.owner, others)
+        names_namespace = bool(options.is_component and options.namespace) and not inventory.is_in_csv(workload)
+        operator = Operator(inventory, workload, namespace, earlier.sources.owner, others, names_namespace)
         own_options = options if workload in chosen else Options(options.image)
         if own_options.config and len(chosen) > 1:
             own_options = options._replace(config=peers.share_of(operator, own_options.config))
@@ -79,7 +80,7 @@ def _outcome(gate: _Gate, plan: Plan) -> Outcome:
     services, service_names = edited_services(operator, config.early_route, earlier.sources.edited_services)
     sources = replace(plan.sources, edited_services=service_names)
     gated, pod_notes = gated_workload(operator, earlier, gate.options, routing, _inline_value(config, earlier), sources)
-    roles, rbac_notes = rbac.objects_for(operator, config)
+    roles, rbac_notes = rbac.objects_for(operator, config, sources)
     tests = route_webhooks.configuration_for(operator, route_checks_in(config.checks))
     policies, policy_notes = surroundings.egress_policy(operator)
 
@@ -87,6 +88,8 @@ def _outcome(gate: _Gate, plan: Plan) -> Outcome:
     notes = [f"gated {title} on {len(names)} check{'s' * (len(names) != 1)}: {_listed(names)}"]
     if dropped := [check.name for check in earlier.config.checks if check.name not in names]:
         notes.append(f"warning: {title} no longer waits for {', '.join(dropped)}")
+    if closed := [name for name in earlier.config.early_route if name not in config.early_route]:
+        notes.append(f"warning: {title} no longer has the early route for Service {', '.join(closed)}")
     details = [*gate.notes, *plan.notes, *pod_notes, *routing.notes, *rbac_notes, *policy_notes]
     details += (f"removed `publishNotReadyAddresses: false` from Service {name}" for name in service_names)
     details += surroundings.warnings(operator)

@@ -26,7 +26,7 @@ from sidecar.checks.selectors import may_match
 from sidecar.config.derived_checks import derived_checks, is_a, is_webhook_configuration, view
 from sidecar.inject import olm
 from sidecar.inject.accounts import Accounts
-from sidecar.inject.views import API_REGISTRATION, RBAC, ApiService, Workload
+from sidecar.inject.views import API_REGISTRATION, RBAC, ApiService, Workload, may_be_same_namespace
 from sidecar.kube.resources import Resource
 from sidecar.plugin.check import ConfiguredCheck
 
@@ -147,6 +147,11 @@ class Inventory:
         roles, bindings = ("ClusterRole", "Role"), ("ClusterRoleBinding", "RoleBinding")
         return Accounts(self.shipped(RBAC, *roles), self.shipped(RBAC, *bindings))
 
+    @cached_property
+    def node_accounts(self) -> set[str]:
+        """The accounts whose tokens are on every node."""
+        return {workload.account for workload in self.workloads if workload.kind == "DaemonSet"}
+
     def may_register_webhooks(self, workload: Workload) -> bool:
         """Whether the workload seems to serve webhooks whose configuration it creates itself."""
         return any(map(webhook_ports, self.services_of(workload))) and any(
@@ -189,8 +194,3 @@ def references_of(clients: Iterable[ClientConfig]) -> list[ServiceReference]:
 def refers_to(reference: ServiceReference, service: Service) -> bool:
     metadata = service.metadata
     return reference.name == metadata.name and may_be_same_namespace(reference.namespace, metadata.namespace)
-
-
-def may_be_same_namespace(one: str, other: str) -> bool:
-    """An object that names no namespace goes to the namespace that is given to kubectl."""
-    return one == other or not one or not other

@@ -5,10 +5,15 @@ from typing import Any, Literal
 
 import msgspec
 
+from sidecar.base.addresses import is_dns_name
 from sidecar.base.manifests import Manifest, name_of
+from sidecar.checks.admission import AdmissionCheck
+from sidecar.checks.any import AnyCheck
 from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, LabelSelector, Object, WithMetadata
 from sidecar.config.derived_checks import is_a, view
+from sidecar.inject.olm_edits import without_earlier_grants
 from sidecar.inject.views import API_REGISTRATION, RBAC, Named
+from sidecar.plugin.check import ConfiguredCheck
 
 API_VERSION, KIND = "operators.coreos.com/v1alpha1", "ClusterServiceVersion"
 # The real namespace is chosen at install time. This name stands in for it, and never reaches the output.
@@ -97,6 +102,7 @@ def service_name(deployment: str) -> str:
 class Csv:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self._spec = manifest, view(manifest, _Csv).spec
+        self._own_install = view(without_earlier_grants(manifest), _Csv).spec.install.spec
         self.owned_crds = {crd.name for crd in self._spec.customresourcedefinitions.owned}
         self.deployments = [
             _object("apps/v1", "Deployment", entry["name"], spec=entry["spec"])
@@ -118,6 +124,20 @@ class Csv:
         """Empty for a configuration that OLM does not make."""
         labels = view(configuration, WithMetadata).metadata.labels if configuration in self.configurations else {}
         return ",".join(f"{key}={value}" for key, value in labels.items() if key != "olm.owner.kind")
+
+    def for_both_versions(self, checks: list[ConfiguredCheck]) -> list[ConfiguredCheck]:
+        """OLM v0 gives a webhook configuration a random name and labels. OLM v1 gives it a fixed name and no labels."""
+        names = {self.selector_for(manifest): name_of(manifest).removesuffix("-") for manifest in self.configurations}
+
+        def either(configured: ConfiguredCheck) -> ConfiguredCheck:
+            check = configured.check
+            if not isinstance(check, AdmissionCheck) or not is_dns_name(names.get(check.selector, "")):
+                return configured
+            named = msgspec.structs.replace(check, name=names[check.selector], selector="")
+            members = (ConfiguredCheck("admission", check), ConfiguredCheck("admission", named))
+            return ConfiguredCheck("any", AnyCheck(members), name=configured.name)
+
+        return list(map(either, checks))
 
     def as_installed(self, manifest: Manifest) -> Manifest:
         """OLM points the conversion webhook of a CRD to its own Service."""
@@ -158,7 +178,7 @@ class Csv:
             yield _object(API_REGISTRATION, "APIService", f"{api.version}.{api.group}", spec=spec)
 
     def _rbac(self) -> Iterator[Manifest]:
-        install = self._spec.install.spec
+        install = self._own_install
         for kind, grants in (("Role", install.permissions), ("ClusterRole", install.cluster_permissions)):
             for index, grant in enumerate(grants):
                 name = f"olm:{index}"

@@ -54,6 +54,12 @@ def edited_csv(original: Manifest, outcomes: dict[str, tuple[Manifest, list[Mani
     return csv
 
 
+def without_earlier_grants(original: Manifest) -> Manifest:
+    csv = copy.deepcopy(original)
+    _take_out_earlier_grants(csv)
+    return csv
+
+
 def _take_out_earlier_grants(csv: Manifest) -> dict[str, list[Grant]]:
     """Also takes out all else that an earlier run added beside the deployments. An edited item is the user's."""
     try:

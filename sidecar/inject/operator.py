@@ -9,6 +9,7 @@ from sidecar.checks.objects import Service, ServicePort, ServiceReference
 from sidecar.inject import release_0_1_0
 from sidecar.inject.inventory import GENERATED, OWNER, Inventory
 from sidecar.inject.views import RBAC, Workload
+from sidecar.kube.resources import Permission
 
 SYNC_WAVE = "argocd.argoproj.io/sync-wave"
 
@@ -20,6 +21,7 @@ class Operator:
     namespace: str
     earlier_owner: str = ""  # What an earlier run called the workload, which may have been renamed since.
     peers: Sequence[Workload] = ()  # The other workloads that are gated.
+    names_namespace: bool = False  # Whether new objects name it although the workload does not, as Flux needs.
 
     @property
     def is_in_csv(self) -> bool:
@@ -62,6 +64,11 @@ class Operator:
         containers = self.workload.pod.init_containers + self.workload.pod.containers
         return port.target_in({p.name: p.container_port for container in containers for p in container.ports})
 
+    def lacks(self, permission: Permission) -> Permission | None:
+        """The part of the permission that the input does not show the operator's account to have."""
+        verbs = self.inventory.accounts.missing_verbs(self.workload.account, self.namespace, permission)
+        return permission._replace(verbs=verbs) if verbs else None
+
     def new_object(self, api_version: str, kind: str, *, namespace: str) -> Manifest:
         """An object that belongs to the gate. With an empty namespace it belongs to the cluster."""
         workload = self.workload.metadata
@@ -73,7 +80,7 @@ class Operator:
             with_dots = f"readygate.{self.namespace}.{name}"[:253].rstrip("-.")  # Only RBAC allows a colon.
             metadata["name"] = f"readygate:{self.namespace}:{name}" if api_version == RBAC else with_dots
         # If the workload names no namespace, its objects follow it to the namespace that is given to kubectl.
-        if namespace and (workload.namespace or namespace != self.namespace):
+        if namespace and (workload.namespace or namespace != self.namespace or self.names_namespace):
             metadata["namespace"] = namespace
         annotations = {OWNER: self.owner}
         if wave := annotation(self.workload.manifest, SYNC_WAVE):  # The pod needs the object in order to be Ready.

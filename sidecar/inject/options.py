@@ -13,6 +13,7 @@ class Options(NamedTuple):
     deployments: Sequence[str] = ()
     namespace: str = ""
     sidecar_patch: Manifest | None = None
+    is_component: bool = False
     # For each of the following, None keeps what an earlier run was given.
     early_route: bool | None = None
     dry_run: bool | None = None

@@ -15,12 +15,14 @@ from sidecar.checks.objects import WEBHOOK_CONFIGURATIONS, AdmissionWebhook, Cli
 from sidecar.config.derived_checks import crd_check, view
 from sidecar.config.loading import Config, merge
 from sidecar.inject import peers
+from sidecar.inject.accounts import READ, WRITE
 from sidecar.inject.earlier import Earlier, Sources, hash_of_check
 from sidecar.inject.endless import refuse_endless_checks
+from sidecar.inject.install import OfflineInstall
 from sidecar.inject.inventory import conversion_clients, references_of
 from sidecar.inject.operator import Operator
 from sidecar.inject.options import Options
-from sidecar.inject.routing import Routing, choose_routing
+from sidecar.inject.routing import Routing, choose_routing, why_no_early_route
 from sidecar.inject.timeline import Timeline
 from sidecar.inject.views import API_REGISTRATION, ApiService
 from sidecar.kube.resources import Resource
@@ -37,12 +39,15 @@ class Plan(NamedTuple):
 def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
     early_route = earlier.sources.early_route if options.early_route is None else options.early_route
     dry_run = earlier.sources.dry_run if options.dry_run is None else options.dry_run
+    inventory = operator.inventory
     derived, unusable, notes = _from_manifests(operator, early_route)
-    if not early_route:
+    if early_route is False or (operator.is_in_csv and not early_route):
         unusable += peers.webhooks_of_peers(operator)
     crds = earlier.checks_from(earlier.sources.crd) if options.crds is None else _from_crds(operator, options.crds)
     crds = [part for check in crds if (part := peers.own_part(operator, check))]
-    derived, crds = ([_with_dry_run(check, dry_run, unusable) for check in checks] for checks in (derived, crds))
+    derived, crds = (
+        [_with_dry_run(operator, check, dry_run, unusable) for check in checks] for checks in (derived, crds)
+    )
     samples = earlier.checks_from(earlier.sources.sample) if options.samples is None else _from_samples(options.samples)
     users = options.config or earlier.users_config()
     written = [_self_contained(check) for check in users.checks]
@@ -53,12 +58,15 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
     in_manifests = {check.name for check in derived}
     crds = [check for check in crds if check.name not in in_manifests]
     routing = choose_routing(operator, merge(derived, crds, samples, written), early=early_route)
-    derived += routing.checks
+    derived = [*(inventory.csv.for_both_versions(derived) if inventory.csv else derived), *routing.checks]
     added_routes = [name for name in routing.early_route if name not in users.early_route]
     config = Config(
         early_route=(*added_routes, *users.early_route), checks=tuple(merge(derived, crds, samples, written))
     )
     refuse_endless_checks(operator, config, unusable)
+    lacks_dry_run = any(isinstance(check.check, CrdCheck) and not check.check.dry_run for check in derived)
+    if lacks_dry_run and dry_run is None and operator.is_in_csv:
+        notes.append("left out dry runs, because a bundle cannot confine their permission (--dry-run-checks grants it)")
     written_names = {check.name for check in written}
     notes += (
         f"kept your {name} in place of the check that `inject` would add"
@@ -74,14 +82,14 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
         crd=record(crds),
         sample=record(samples),
         routes=added_routes,
-        early_route=early_route,
+        early_route=None if early_route and not operator.is_in_csv else early_route,  # Elsewhere it is the default.
         dry_run=dry_run,
     )
     return Plan(config, sources, routing, notes)
 
 
 def _from_manifests(
-    operator: Operator, early_route: bool
+    operator: Operator, early_route: bool | None
 ) -> tuple[list[ConfiguredCheck], list[AdmissionWebhook], list[str]]:
     inventory, timeline = operator.inventory, Timeline(operator)
     checks, notes = [], []
@@ -116,10 +124,11 @@ def _from_manifests(
     return [check for check in checks if check.name not in left_out], unusable, notes
 
 
-def _why_not_checked(operator: Operator, api: ApiService, early_route: bool) -> str:
+def _why_not_checked(operator: Operator, api: ApiService, early_route: bool | None) -> str:
     assert api.spec.service
     if operator.own_service(api.spec.service):
-        return "" if early_route else "this pod serves it, so it can be checked only with the early route"
+        why = why_no_early_route(operator, api.spec.service.name, early_route)
+        return why and f"this pod serves it, so it can be checked only with the early route, and {why}"
     has_server = any(operator.inventory.served_by(w, [api.spec.service]) for w in operator.inventory.workloads)
     return "" if has_server else "the input does not show which pods serve it"
 
@@ -131,13 +140,27 @@ def _with_port(operator: Operator, check: ConfiguredCheck, clients: list[ClientC
     return check.with_check(replace(check.check, port=ports.pop())) if len(ports) == 1 else check
 
 
-def _with_dry_run(configured: ConfiguredCheck, wanted: bool, unusable: list[AdmissionWebhook]) -> ConfiguredCheck:
+def _with_dry_run(
+    operator: Operator, configured: ConfiguredCheck, wanted: bool | None, unusable: list[AdmissionWebhook]
+) -> ConfiguredCheck:
     if not isinstance(check := configured.check, CrdCheck):
         return configured
     plural, _, group = check.name.partition(".")
     scopes = [Resource(group, "", plural, namespaced) for namespaced in (True, False)]
     is_blocked = any(hook.covers("CREATE", resource) for hook in unusable for resource in scopes)
-    return ConfiguredCheck("crd", replace(check, dry_run=wanted and not is_blocked))
+    is_wanted = _is_dry_run_safe(operator, check) if wanted is None else wanted
+    return ConfiguredCheck("crd", replace(check, dry_run=is_wanted and not is_blocked))
+
+
+def _is_dry_run_safe(operator: Operator, check: CrdCheck) -> bool:
+    """A bundle cannot confine the permission. An account on every node gets none for a kind that it does not use."""
+    inventory, account = operator.inventory, operator.workload.account
+    if operator.is_in_csv:
+        needs = replace(check, dry_run=True).permissions(OfflineInstall(operator, []))
+        return not any(operator.lacks(needed) for needed in needs if needed.is_confined)
+    if account in inventory.node_accounts and inventory.accounts.has_bindings(account):
+        return inventory.accounts.surely_may_use(account, {*READ, *WRITE, "create"}, [check.name])
+    return True
 
 
 def _from_crds(operator: Operator, crds: Sequence[ConfiguredCheck | Manifest]) -> list[ConfiguredCheck]:

@@ -41,14 +41,24 @@ def gated_workload(
     editor.undo("spec/minReadySeconds")  # It is set again below, if it is still needed.
     gated = view(manifest, Workload)
     _check_sidecar(gated)
-    notes += probes.add_probes(gated, editor, routing.webhook_ports)
+    removed_probes = _removed_probes(earlier.sources, patch)
+    notes += probes.add_probes(gated, editor, routing.webhook_ports, removed_probes)
     if gated.spec.min_ready_seconds < routing.min_ready_seconds:
         editor.set("spec/minReadySeconds", routing.min_ready_seconds)
     annotations = editor.get_or_create("spec/template/metadata/annotations", {})
     has_whole_record = earlier.sources.undo is not None or not workload.is_gated
     record = dict(sorted(editor.record.items())) if has_whole_record or editor.record else None
-    annotations[SOURCES] = msgspec.json.encode(msgspec.structs.replace(sources, undo=record)).decode()
+    sources = msgspec.structs.replace(sources, removed_probes=removed_probes, undo=record)
+    annotations[SOURCES] = msgspec.json.encode(sources).decode()
     return manifest, notes
+
+
+def _removed_probes(earlier: Sources, patch: Manifest) -> list[str]:
+    chosen = dict.fromkeys(earlier.removed_probes) | patch
+    removed = sorted(key for key, value in chosen.items() if key.endswith("Probe") and value is None)
+    if {"startupProbe", "readinessProbe"}.issubset(removed):
+        raise ValueError("the sidecar needs its startupProbe or its readinessProbe, or there is no gate")
+    return removed
 
 
 def _refuse_name_clash(workload: Workload) -> None:

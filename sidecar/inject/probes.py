@@ -1,5 +1,7 @@
 """The probes, and the preStop sleep, that connect the gate to the kubelet."""
 
+from collections.abc import Collection
+
 from sidecar.base.addresses import DEFAULT_PORT, UNIX
 from sidecar.base.manifests import Manifest
 from sidecar.inject.editor import Editor
@@ -7,7 +9,10 @@ from sidecar.inject.views import NAME, POD, Container, Workload
 
 GATE, GATE_TIMEOUT = "/ready?wait=9&once=true", 10
 RECHECK, RECHECK_TIMEOUT = "/recheck?wait=30", 35
-# So many tries that the kubelet never gives up, and so never restarts a container because of the gate.
+HAS_OPENED = "/ready?once=true"
+# Seconds between the probes that run for the life of the pod, where once a second would cost too much.
+EXEC_PERIOD, LIVENESS_PERIOD = 5, 60
+# So many tries that the kubelet never gives up. So no probe restarts a container, or makes a Ready pod unready.
 ENDLESS = 1_000_000
 # Seconds that an old pod keeps serving after it was told to stop, while the API server's route moves away from it.
 PRE_STOP_SLEEP = 5
@@ -16,7 +21,7 @@ PRE_STOP_SLEEP = 5
 _HELPERS = (NAME, "kube-rbac-proxy", "istio-proxy", "linkerd-proxy", "oauth-proxy")
 
 
-def add_probes(workload: Workload, editor: Editor, webhook_ports: set[int]) -> list[str]:
+def add_probes(workload: Workload, editor: Editor, webhook_ports: set[int], left_out: Collection[str]) -> list[str]:
     """Edits the manifest that `workload` was read from. Returns notes for the user."""
     notes = []
     sidecar = workload.sidecar
@@ -24,13 +29,14 @@ def add_probes(workload: Workload, editor: Editor, webhook_ports: set[int]) -> l
     port = next((port.container_port for port in sidecar.ports), DEFAULT_PORT)
     has_port = not any(str(variable.get("value")).startswith(UNIX) for variable in sidecar.env)
 
-    if not sidecar.startup_probe:
-        action = _http_get(GATE, port) if has_port else {"exec": {"command": ["readygate", "probe", GATE]}}
-        editor.get_or_create(f"{POD}/containers/{NAME}", {})["startupProbe"] = _probe(action, GATE_TIMEOUT)
+    manifest = editor.get_or_create(f"{POD}/containers/{NAME}", {})
+    for name, probe in _sidecar_probes(workload, port if has_port else None).items():
+        if name not in left_out and not manifest.get(name):
+            manifest[name] = probe
     for container in _webhook_containers(workload, webhook_ports):
         path = f"{POD}/containers/{container.name}"
         if has_port and not container.startup_probe:
-            editor.set(f"{path}/startupProbe", _probe(_http_get(RECHECK, port), RECHECK_TIMEOUT))
+            editor.set(f"{path}/startupProbe", _probe(RECHECK, port, RECHECK_TIMEOUT))
             notes.append(f"container {container.name} got a startupProbe that waits for its webhook after a restart")
         if workload.pods_overlap and not container.lifecycle.pre_stop:
             editor.set(f"{path}/lifecycle/preStop", {"sleep": {"seconds": PRE_STOP_SLEEP}})
@@ -53,12 +59,22 @@ def remove_probes_that_ask_sidecar(workload: Workload, pod: Manifest) -> None:
             del manifest["startupProbe"]
 
 
-def _http_get(path: str, port: int) -> Manifest:
-    return {"httpGet": {"path": path, "port": port}}
+def _sidecar_probes(workload: Workload, port: int | None) -> dict[str, Manifest]:
+    # A kubelet of 1.35 or later can skip a startupProbe after it has restarted. The readinessProbe then is the gate.
+    probes = {
+        "startupProbe": _probe(GATE, port, GATE_TIMEOUT),
+        "readinessProbe": _probe(HAS_OPENED, port, GATE_TIMEOUT, period=1 if port else EXEC_PERIOD),
+    }
+    # Some clusters demand one on every container. They would have refused an operator that has none.
+    if any(container.liveness_probe for container in workload.pod.containers if container.name != NAME):
+        probes["livenessProbe"] = _probe("/healthz", port, GATE_TIMEOUT, period=LIVENESS_PERIOD)
+    return probes
 
 
-def _probe(action: Manifest, timeout: int) -> Manifest:
-    return action | {"periodSeconds": 1, "timeoutSeconds": timeout, "failureThreshold": ENDLESS}
+def _probe(path: str, port: int | None, timeout: int, period: int = 1) -> Manifest:
+    """With no port, the sidecar listens on a Unix socket."""
+    action = {"httpGet": {"path": path, "port": port}} if port else {"exec": {"command": ["readygate", "probe", path]}}
+    return action | {"periodSeconds": period, "timeoutSeconds": timeout, "failureThreshold": ENDLESS}
 
 
 def _webhook_containers(workload: Workload, webhook_ports: set[int]) -> list[Container]:

@@ -1,27 +1,42 @@
-"""The roles and bindings that grant what the gate needs, and nothing more."""
+"""The roles and bindings that grant what the gate needs, and the policy that confines them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
 
-from sidecar.base.manifests import Manifest
+from sidecar.base.manifests import Manifest, name_of
 from sidecar.checks.objects import PODS, SERVICES
 from sidecar.config.loading import Config
+from sidecar.inject.accounts import READ
+from sidecar.inject.earlier import Sources
 from sidecar.inject.install import OfflineInstall
 from sidecar.inject.operator import Operator
+from sidecar.inject.policy import policy_for
 from sidecar.inject.views import RBAC, RBAC_GROUP
 from sidecar.kube.resources import EVENTS, Permission
 
 
-def objects_for(operator: Operator, config: Config) -> tuple[list[Manifest], list[str]]:
-    """The objects, and notes for the user."""
-    install, account, objects = OfflineInstall(operator, config.checks), operator.workload.account, []
-    permissions = [needed for check in config.checks for needed in check.check.permissions(install)]
-    permissions.append(EVENTS.permission(["create"], namespace=operator.namespace))
-    for service in config.early_route:
-        permissions.append(SERVICES.permission(["patch"], service, operator.namespace))
-        permissions.append(PODS.permission(["list", "watch"], namespace=operator.namespace))
+def early_route_permissions(operator: Operator, service: str) -> list[Permission]:
+    patch = SERVICES.permission(["patch"], service, operator.namespace).confined()
+    return [patch, PODS.permission(["list", "watch"], namespace=operator.namespace)]
+
+
+def objects_for(operator: Operator, config: Config, sources: Sources) -> tuple[list[Manifest], list[str]]:
+    """The objects, and notes for the user. The policy comes first, so that kubectl applies it before the roles."""
+    install, account = OfflineInstall(operator, config.checks), operator.workload.account
+    needs = [needed for check in config.checks for needed in check.check.permissions(install)]
+    needs += (needed for service in config.early_route for needed in early_route_permissions(operator, service))
+    needs.append(EVENTS.permission(["create"], namespace=operator.namespace))
+    # A write that the account has already is not granted again, so the policy cannot take it for the gate's.
+    permissions = [needed for needed in needs if READ.issuperset(needed.verbs)]
+    permissions += filter(None, (operator.lacks(needed) for needed in needs if not READ.issuperset(needed.verbs)))
+    writes = [permission for permission in permissions if permission.is_confined]
 
     notes = [f"added RBAC rules for service account {account}, which the operator uses too"]
+    objects = [] if operator.is_in_csv else policy_for(operator, writes)
+    if objects:
+        notes.append(f"added the admission policy {name_of(objects[0])}, which confines the writes in those rules")
+    elif writes:
+        notes.append(_unconfined_writes(writes, sources))
     for spelling, guess in install.guesses.items():
         scope = "namespaced" if guess.namespaced else "cluster-wide"
         name = spelling.partition(".")[0]
@@ -42,11 +57,29 @@ def objects_for(operator: Operator, config: Config) -> tuple[list[Manifest], lis
     return objects, notes
 
 
+def _unconfined_writes(writes: list[Permission], sources: Sources) -> str:
+    """A bundle cannot hold a policy. Raises ValueError unless the user has asked for these writes."""
+    for write in writes:
+        is_for_route = (write.group, write.plural) == ("", "services")
+        flag, is_given = (
+            ("--early-route", sources.early_route) if is_for_route else ("--dry-run-checks", sources.dry_run)
+        )
+        if not is_given:
+            raise ValueError(
+                f"the checks need `{'` and `'.join(write.verbs)}` on {write.plural}, and a bundle cannot hold the "
+                f"policy that confines this; pass {flag} to grant it anyway, or leave that check out"
+            )
+    plurals = ", ".join(sorted({write.plural for write in writes}))
+    return (
+        f"warning: a bundle cannot hold a policy, so the account can really write {plurals}, perhaps in any namespace"
+    )
+
+
 def _rules(permissions: list[Permission]) -> Iterator[Manifest]:
     """One rule for each resource, and then one rule for the resources that have the same verbs and names."""
     names: defaultdict[Permission, set[str]] = defaultdict(set)
     for permission in permissions:
-        names[permission._replace(name="")].add(permission.name)
+        names[permission._replace(name="", is_confined=False)].add(permission.name)
     plurals: defaultdict[tuple[str, tuple[str, ...], tuple[str, ...]], list[str]] = defaultdict(list)
     for permission, named in sorted(names.items()):
         plurals[permission.group, permission.verbs, () if "" in named else tuple(sorted(named))].append(

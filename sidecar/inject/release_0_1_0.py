@@ -5,9 +5,9 @@ from typing import Any
 import msgspec
 
 from sidecar.base.manifests import Manifest, annotation, name_of, namespace_of
-from sidecar.inject.inventory import OWNER, Inventory, may_be_same_namespace
+from sidecar.inject.inventory import OWNER, Inventory
 from sidecar.inject.probes import remove_probes_that_ask_sidecar
-from sidecar.inject.views import CHECKSUM, NAME, Workload
+from sidecar.inject.views import CHECKSUM, NAME, Workload, may_be_same_namespace
 
 FILE = "config.yaml"
 _RESOURCES = {"requests": {"cpu": "10m", "memory": "64Mi"}, "limits": {"memory": "160Mi"}}

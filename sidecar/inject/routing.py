@@ -17,6 +17,7 @@ from sidecar.checks.webhooks.evidence import OPTIONAL_ROUTE
 from sidecar.inject.api_access import uses_kubeconfig
 from sidecar.inject.inventory import references_of, webhook_ports
 from sidecar.inject.operator import Operator
+from sidecar.inject.rbac import early_route_permissions
 from sidecar.inject.timeline import Timeline
 from sidecar.plugin.check import ConfiguredCheck
 
@@ -32,7 +33,7 @@ class Routing(NamedTuple):
     notes: list[str]
 
 
-def choose_routing(operator: Operator, checks: Sequence[ConfiguredCheck], *, early: bool) -> Routing:
+def choose_routing(operator: Operator, checks: Sequence[ConfiguredCheck], *, early: bool | None) -> Routing:
     inventory = operator.inventory
     called = [reference for reference in inventory.webhook_references if not operator.is_left_to_peer(reference)]
     routes = dict.fromkeys([*_own_routes(operator, called), *_guessed_routes(operator, checks)])
@@ -49,7 +50,7 @@ def choose_routing(operator: Operator, checks: Sequence[ConfiguredCheck], *, ear
     early_route = {check.check.service for check in checks if isinstance(check.check, ApiCheck)} - {""}
     route_checks = []
     for route in routes:
-        if why := _why_no_early_route(operator, route.service) if early else "the early route is off":
+        if why := why_no_early_route(operator, route.service, early):
             untested[route.service] = why
         elif operator.is_in_csv:
             untested[route.service] = "a bundle cannot hold a test webhook"
@@ -58,7 +59,7 @@ def choose_routing(operator: Operator, checks: Sequence[ConfiguredCheck], *, ear
         else:
             early_route.add(route.service)
             route_checks.append(ConfiguredCheck("route", route, max_wait=None if route in required else OPTIONAL_ROUTE))
-    if early:
+    if early is not False:
         early_route.update(route.service for route in route_checks_in(checks) if operator.service(route.service))
 
     if not routes:
@@ -121,9 +122,13 @@ def _routes_to_port(operator: Operator, number: int | None) -> Iterator[RouteChe
         yield from (RouteCheck(service.metadata.name, port.port) for port in ports)
 
 
-def _why_no_early_route(operator: Operator, name: str) -> str:
+def why_no_early_route(operator: Operator, name: str, wanted: bool | None) -> str:
     service = operator.service(name)
     assert service
+    if wanted is False:
+        return "the early route is off"
+    if operator.is_in_csv and not wanted and any(map(operator.lacks, early_route_permissions(operator, name))):
+        return "a bundle cannot confine the permission for the early route (--early-route grants it anyway)"
     if uses_kubeconfig(operator):
         return "the operator uses a kubeconfig"
     for manifest in operator.inventory.services_called_by([ServiceReference(operator.namespace, name)]):

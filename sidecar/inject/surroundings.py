@@ -8,9 +8,8 @@ import msgspec
 from sidecar.base.manifests import Manifest, name_of
 from sidecar.checks.objects import LabelSelector, Object, WithMetadata
 from sidecar.config.derived_checks import view
-from sidecar.inject.inventory import may_be_same_namespace
 from sidecar.inject.operator import Operator
-from sidecar.inject.views import Named, WorkloadSpec
+from sidecar.inject.views import Named, WorkloadSpec, may_be_same_namespace
 
 NETWORKING = "networking.k8s.io/v1"
 # A network policy sees the API server's own port, and not the port of its Service. These are the usual ones.

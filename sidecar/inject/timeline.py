@@ -12,9 +12,8 @@ from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, ServiceReferenc
 from sidecar.config.derived_checks import is_a, view
 from sidecar.inject.accounts import READ, WRITE
 from sidecar.inject.operator import SYNC_WAVE, Operator
-from sidecar.inject.views import Workload
+from sidecar.inject.views import ARGO_HOOK, HELM_HOOK, Workload
 
-_HELM_HOOK, _ARGO_HOOK = "helm.sh/hook", "argocd.argoproj.io/hook"
 # Annotations that ask a controller of the cluster to fill in the caBundle.
 _CA_INJECTION = re.compile(r"inject-(ca-from|apiserver-ca|cabundle)")
 
@@ -26,7 +25,7 @@ class Timeline:
 
     def why_absent(self, manifest: Manifest) -> str:
         """Why the object is not there while the pod starts, if it is not."""
-        hook = annotation(manifest, _HELM_HOOK)
+        hook = annotation(manifest, HELM_HOOK)
         is_deleted = "succeeded" in annotation(manifest, "helm.sh/hook-delete-policy")
         if hook and is_deleted:
             return "it is a Helm hook, which does not exist while the pod starts"
@@ -47,8 +46,8 @@ class Timeline:
 
     def _why_later(self, manifest: Manifest) -> str:
         own = self._operator.workload.manifest
-        hook = annotation(manifest, _HELM_HOOK)
-        if hook and "pre-install" not in hook and hook != annotation(own, _HELM_HOOK):
+        hook = annotation(manifest, HELM_HOOK)
+        if hook and "pre-install" not in hook and hook != annotation(own, HELM_HOOK):
             return f"it is a Helm {hook} hook"
         if _phase(manifest) > _phase(own):
             return "Argo CD applies it only after the workload is healthy"
@@ -77,9 +76,9 @@ class Timeline:
 
 
 def _phase(manifest: Manifest) -> tuple[int, int]:
-    hook, wave = annotation(manifest, _ARGO_HOOK), annotation(manifest, SYNC_WAVE).strip()
+    hook, wave = annotation(manifest, ARGO_HOOK), annotation(manifest, SYNC_WAVE).strip()
     phase = (
-        -1 if "PreSync" in hook or "pre-install" in annotation(manifest, _HELM_HOOK) else int(hook not in ("", "Sync"))
+        -1 if "PreSync" in hook or "pre-install" in annotation(manifest, HELM_HOOK) else int(hook not in ("", "Sync"))
     )
     return phase, int(wave) if re.fullmatch(r"[-+]?[0-9]{1,9}", wave) else 0
 

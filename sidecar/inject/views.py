@@ -13,8 +13,14 @@ NAME = "readygate"  # Of the sidecar's container.
 POD = "spec/template/spec"  # The path to the pod in a workload.
 SOURCES = "readygate/sources"  # An annotation on the template of a gated pod.
 CHECKSUM = "readygate/checksum"  # Release 0.1.0 marked a gated pod with this annotation.
+HELM_HOOK, ARGO_HOOK = "helm.sh/hook", "argocd.argoproj.io/hook"
 
 Amount = int | Annotated[str, msgspec.Meta(pattern="^[0-9]+%$")]
+
+
+def may_be_same_namespace(one: str, other: str) -> bool:
+    """An object that names no namespace goes to the namespace that is given to kubectl."""
+    return one == other or not one or not other
 
 
 class Named(Object):
@@ -49,6 +55,8 @@ class Container(Named):
     resources: Resources = msgspec.field(default_factory=Resources)
     restart_policy: str = ""
     startup_probe: Probe | None = None
+    liveness_probe: Probe | None = None
+    security_context: dict[str, Any] = {}
     lifecycle: Lifecycle = msgspec.field(default_factory=Lifecycle)
 
 
@@ -77,13 +85,13 @@ class PodSpec(Object):
     termination_grace_period_seconds: int = 30
 
 
-class TemplateMetadata(Metadata):
+class AnnotatedMetadata(Metadata):
     annotations: dict[str, Any] = {}
 
 
 class Template(Object):
     spec: PodSpec
-    metadata: TemplateMetadata = msgspec.field(default_factory=TemplateMetadata)
+    metadata: AnnotatedMetadata = msgspec.field(default_factory=AnnotatedMetadata)
 
 
 class RollingUpdate(Object):
@@ -155,15 +163,14 @@ class RoleReference(Named):
 
 class Binding(Object):
     kind: str
+    metadata: AnnotatedMetadata = msgspec.field(default_factory=AnnotatedMetadata)
     subjects: list[Subject] = []
     role_ref: RoleReference = msgspec.field(default_factory=RoleReference)
 
-    def names(self, account: str) -> bool:
-        return any((subject.kind, subject.name) == ("ServiceAccount", account) for subject in self.subjects)
-
-    def binds(self, account: str) -> bool:
-        groups = [subject.name for subject in self.subjects if subject.kind == "Group"]
-        return self.names(account) or any(group.startswith("system:serviceaccounts") for group in groups)
+    @property
+    def is_hook(self) -> bool:
+        """Helm and Argo CD may create a hook late, or delete it early."""
+        return not {HELM_HOOK, ARGO_HOOK}.isdisjoint(self.metadata.annotations)
 
 
 class ApiServiceSpec(Object):

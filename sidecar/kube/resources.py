@@ -62,6 +62,10 @@ class Permission(NamedTuple):
     verbs: tuple[str, ...] = READ
     name: str = ""
     namespace: str = ""
+    is_confined: bool = False  # Whether it is only for dry runs and for the early route, which a policy can enforce.
+
+    def confined(self) -> "Permission":
+        return self._replace(is_confined=True)
 
     def rule(self) -> dict[str, list[str]]:
         names = {"resourceNames": [self.name]} if self.name else {}

@@ -132,7 +132,9 @@ class Context:
 
         It returns when all have answered, or sooner if `enough` accepts the results so far.
         """
-        return await self._attempt.others.run_nested(checks, enough)
+        results = await self._attempt.others.run_nested(checks, enough)
+        self._attempt.calls_operator |= any(result.calls_operator for result in results)
+        return results
 
     def delay(self, error: NotReady, max_wait: float, *, topic: str = "") -> None:
         """Reports weak evidence. The probe goes on, and the check is pending even if the probe then passes.

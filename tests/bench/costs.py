@@ -90,8 +90,14 @@ def sidecar_rows(plane, folder, large):
         sidecar.rests(60)
         time.sleep(1)
         requests, cpu = sidecar.metric("readygate_api_requests_total"), sidecar.cpu()
-        time.sleep(30)
-        yield at_most("At rest: CPU", Samples("", [(sidecar.cpu() - cpu) / 30 * 100], "% of a core"), 0.05)
+        for _ in range(30):  # As the readinessProbe does.
+            assert sidecar.get("/ready?once=true")[0] == 200
+            time.sleep(1)
+        yield at_most(
+            "At rest, with a probe every second: CPU",
+            Samples("", [(sidecar.cpu() - cpu) / 30 * 100], "% of a core"),
+            0.05,
+        )
         activity = sidecar.connections_to(plane.port) + sidecar.metric("readygate_api_requests_total") - requests
         yield at_most("At rest: API requests and connections", Samples("", [activity], "of either"), 0)
 

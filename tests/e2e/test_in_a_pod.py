@@ -5,6 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.lab import objects
+from tests.lab.demo_operator import ACCEPTED
 from tests.lab.gated_pod import CATALOG
 from tests.lab.local import consistently, eventually
 from tests.lab.node import KILL_THE_WORKER, holds, image, python, touch
@@ -89,3 +90,14 @@ def test_kubectl_describe_shows_a_bad_configuration(gated, node):
     pod = gated([{"fiel": "/"}])
     describe = ["describe", "pod", "-n", pod.namespace, pod.name]
     eventually(lambda: "unknown kind 'fiel'; did you mean 'file'?" in node.kubectl(*describe), 120, 0.5)
+
+
+def test_the_probes_that_keep_running_let_the_worker_rest(demo, node, tmp_path):
+    items = demo.objects(delay=0)
+    patch = {"env": [{"name": "READYGATE_REST_AFTER", "value": "2s"}]}
+    patch["livenessProbe"] = {"httpGet": {"path": "/healthz", "port": 8711}, "periodSeconds": 1}
+    demo.install(demo.inject(items, "--sidecar-patch", write_checks(tmp_path / "patch.yaml", patch)))
+    assert demo.first_apply() == ACCEPTED
+    [pod] = demo.pods()
+    eventually(lambda: "resting" in demo.log_of(pod, "readygate"), 30, 0.5)
+    consistently(lambda: holds(demo.pods()[0], "Ready") and "waking" not in demo.log_of(pod, "readygate"), 6, 1)

@@ -9,8 +9,6 @@ from tests.lab.demo_operator import ACCEPTED, side_by_side
 from tests.lab.local import eventually
 from tests.lab.node import holds
 
-ROUNDS = 3
-
 
 @pytest.mark.parametrize("slowest", ["convert", "admit", "api"])
 def test_three_workloads_of_which_one_serves_an_aggregated_api(slow_proxy, new_install, node, slowest):
@@ -38,11 +36,12 @@ def test_three_workloads_of_which_one_serves_an_aggregated_api(slow_proxy, new_i
 
 def test_a_bundle_that_is_installed_as_olm_does(slow_proxy, new_install, node):
     """Each round leaves its install running, so the selector also matches the configurations in other namespaces."""
-    for _ in range(ROUNDS):
+    for olm_version in (0, 0, 1):
         install, definition = new_install(), objects.crd(versions=("v1", "v2"))
         hooks = [olm.hook("op", definition, s) for s in ("ValidatingAdmission", "MutatingAdmission", "Conversion")]
         bundle = [definition, olm.csv([install.server("op", "op-service", 1)], [definition], hooks)]
-        made = olm.installed(install.gated(bundle), install.namespace, install.ca.bundle)
+        gated = install.gated(bundle, "--early-route", "--dry-run-checks")
+        made = olm.installed(gated, install.namespace, install.ca.bundle, olm_version)
         install.apply(made[:-2])
         eventually(lambda install=install: node.pods(install.namespace))
         time.sleep(4)  # The gate must wait for the configurations, although the webhook answers already.

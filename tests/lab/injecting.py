@@ -65,13 +65,23 @@ def configs_in(text):
 
 
 def grants_in(items):
-    return {
+    """A grant for one name is left out if there is the same grant for all names."""
+    grants = {
         (role["kind"], group, plural, verb, name)
         for role in items
         for rule in role.get("rules", ())
         for group, plural, verb in itertools.product(rule["apiGroups"], rule["resources"], rule["verbs"])
         for name in rule.get("resourceNames", [""])
     }
+    return {grant for grant in grants if not grant[-1] or (*grant[:-1], "") not in grants}
+
+
+def policy_in(items):
+    """What the admission policy says, if there is one. It must be bound."""
+    policies = {objects.name_of(item): item["spec"] for item in items if item["kind"] == "ValidatingAdmissionPolicy"}
+    bindings = [item["spec"] for item in items if item["kind"] == "ValidatingAdmissionPolicyBinding"]
+    assert bindings == [{"policyName": name, "validationActions": ["Deny"]} for name in policies]
+    return list(policies.values())
 
 
 def refusal(source, *arguments):

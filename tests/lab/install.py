@@ -24,11 +24,14 @@ class Install:
             self.apply([manifest("v1", "Namespace", self.namespace)])
 
     def apply(self, items):
-        text, kubectl = as_text(items), self.node.kubectl
-        namespaces = {item["metadata"].get("namespace", self.namespace) for item in items}
-        where = ["-n", self.namespace] if namespaces == {self.namespace} else []
-        self._stack.callback(kubectl, "delete", "--wait=false", *where, "-f", "-", stdin=text, check=False)
-        kubectl("apply", "--server-side", *where, "-f", "-", stdin=text)
+        elsewhere = [item for item in items if item["metadata"].get("namespace", self.namespace) != self.namespace]
+        here = [item for item in items if item not in elsewhere]
+        for listed, where in ((elsewhere, []), (here, ["-n", self.namespace])):
+            if text := as_text(listed):
+                self._stack.callback(
+                    self.node.kubectl, "delete", "--wait=false", *where, "-f-", stdin=text, check=False
+                )
+                self.node.kubectl("apply", "--server-side", *where, "-f-", stdin=text)
 
     def files(self, name, *services):
         """Creates the Secret that a stand-in needs at /certs."""

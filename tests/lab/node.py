@@ -85,6 +85,7 @@ class Node:
         """Returns when the controllers, the scheduler, the kubelet and kube-proxy follow the new API server."""
         self.restart("kube-apiserver", LAB_API_FLAGS=" ".join(flags))
         self.restart("kube-proxy")
+        self.restart("kubelet")  # Otherwise it would back off for up to a minute.
         container = {"name": "main", "image": self.image, "command": IDLE}
         pod = {"terminationGracePeriodSeconds": 0}
         self.api.apply(workload := objects.workload(namespace="default", containers=[container], pod=pod))

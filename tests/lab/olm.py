@@ -29,7 +29,7 @@ def install_spec(items):
     return next(item for item in items if item["kind"] == "ClusterServiceVersion")["spec"]["install"]["spec"]
 
 
-def installed(bundle, namespace, ca_bundle):
+def installed(bundle, namespace, ca_bundle, olm_version=0):
     """In the order in which OLM creates them: the webhook configurations come after the Deployments."""
     bundle = copy.deepcopy(bundle)
     [version] = [item for item in bundle if item["kind"] == "ClusterServiceVersion"]
@@ -57,7 +57,9 @@ def installed(bundle, namespace, ca_bundle):
             webhook = {key: hook[key] for key in ("admissionReviewVersions", "sideEffects", "rules")}
             webhook |= {"name": hook["generateName"], "clientConfig": client}
             name, kind = f"{hook['generateName']}-{objects.unique()}", hook["type"].removesuffix("AdmissionWebhook")
-            made.append(objects.configuration(webhook, name=name, kind=kind))
+            made.append(objects.configuration(webhook, name=hook["generateName"] if olm_version else name, kind=kind))
+            if olm_version:
+                continue
             made[-1]["metadata"]["labels"] = {
                 "olm.webhook-description-generate-name": hook["generateName"],
                 "olm.owner": objects.name_of(version),

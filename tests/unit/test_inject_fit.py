@@ -166,3 +166,30 @@ def test_an_autoscaler_that_reads_the_whole_pod_is_pointed_out(metric, is_affect
 
 def test_a_windows_pod_is_refused():
     assert "runs on Windows" in refusal(operator({"nodeSelector": {"kubernetes.io/os": "windows"}}))
+
+
+def operator_with(pod=None, **fields):
+    return plain(containers=[{"name": "main", "image": "x"} | fields], pod=pod)
+
+
+@pytest.mark.parametrize("host_network", [False, True])
+def test_the_probes_that_keep_running_never_give_up(host_network):
+    output = gate(operator_with({"hostNetwork": host_network}, livenessProbe={"tcpSocket": {"port": 1}}))
+    ready, alive = output.sidecar["readinessProbe"], output.sidecar["livenessProbe"]
+    assert ("/ready?once=true" in str(ready), "/healthz" in str(alive)) == (True, True)
+    assert (ready["periodSeconds"], "exec" in ready) == (5 if host_network else 1, host_network)
+    assert ready["failureThreshold"] == alive["failureThreshold"] == 1_000_000
+    assert "livenessProbe" not in gate(plain()).sidecar
+
+
+def test_a_probe_that_a_patch_has_removed_stays_away(tmp_path):
+    output = gate(plain(), "--sidecar-patch", write_checks(tmp_path / "p.yaml", {"startupProbe": None}))
+    assert ("startupProbe" in output.sidecar, gate(output.text).text) == (False, output.text)
+    second = write_checks(tmp_path / "p.yaml", {"readinessProbe": None})
+    assert "there is no gate" in refusal(output.text, "--sidecar-patch", second)
+
+
+def test_it_has_a_seccomp_profile_only_where_the_pod_has_one():
+    context = {"securityContext": {"seccompProfile": {"type": "RuntimeDefault"}}}
+    sources = [operator_with(), operator_with(context), operator_with(**context)]
+    assert ["seccompProfile" in gate(source).sidecar["securityContext"] for source in sources] == [False, True, True]

@@ -31,13 +31,17 @@ def configs(text):
 
 
 def test_the_sidecar_and_its_permissions_go_into_the_csv(version):
-    text = gated([DEFINITION, version])
+    text = gated([DEFINITION, version], "--early-route", "--dry-run-checks")
+    assert gated(text) == text
     definition, changed = objects.parse(text)
     assert (definition, list(configs(text))) == (DEFINITION, ["op", "api"])
     crd, admission = configs(text)["op"]["checks"]
     assert (crd["crd"]["port"], crd["crd"]["dryRun"], configs(text)["op"]["earlyRoute"]) == (9443, True, ["op-service"])
     selector = "olm.owner=op.v1.0.0,olm.webhook-description-generate-name=validatingadmission.op.test"
-    assert admission["admission"] == {"selector": selector, "services": ["op-service"], "port": 9443}
+    assert admission["any"]["checks"] == [
+        {"admission": found_by | {"services": ["op-service"], "port": 9443}}
+        for found_by in ({"selector": selector}, {"name": "validatingadmission.op.test"})
+    ]
     assert configs(text)["api"]["checks"][1] == {"api": {"resource": "x.y/v1", "service": "api-service"}}
     install = olm.install_spec([changed])
     for key in ("permissions", "clusterPermissions"):
@@ -87,3 +91,29 @@ def test_a_related_image_that_was_there_before_stays(version):
     text = gated([DEFINITION, version])
     assert objects.parse(text)[1]["spec"]["relatedImages"] == version["spec"]["relatedImages"]
     assert objects.parse(without_gate(gated(text))) == [DEFINITION, version]
+
+
+def test_a_bundle_gains_no_write_unless_the_user_asks_for_it(version, tmp_path):
+    def writes(text):
+        install = olm.install_spec(objects.parse(text))
+        rules = [
+            rule for key in ("permissions", "clusterPermissions") for grant in install[key] for rule in grant["rules"]
+        ]
+        return {plural for rule in rules for plural in rule["resources"] if {"create", "patch"} & set(rule["verbs"])}
+
+    text = gated([DEFINITION, version])
+    assert (writes(text), "earlyRoute" in text, "dryRun" in text) == ({"events"}, False, False)
+    assert (len(objects.parse(text)), "minReadySeconds: 5" in text) == (2, True)
+    assert writes(gated(text, "--dry-run-checks")) == {"events", "widgets"}
+    assert "a bundle cannot hold a policy" in attempt(text, "--dry-run-checks").stderr
+    sample = write_checks(tmp_path / "s.yaml", objects.manifest("v1", "ConfigMap"))
+    assert "pass --dry-run-checks to grant it anyway" in refusal(text, "--sample", sample)
+
+
+def test_a_bundle_uses_the_rights_that_its_account_has(version):
+    rules = [objects.rule("", "*", "*"), objects.rule(DEFINITION["spec"]["group"], "widgets", "create patch")]
+    olm.install_spec([version])["permissions"] = [{"serviceAccountName": "op", "rules": rules}]
+    text = gated([DEFINITION, version], "--deployment=op")
+    config = configs(text)["op"]
+    assert (config["earlyRoute"], config["checks"][0]["crd"]["dryRun"]) == (["op-service"], True)
+    assert "patch" not in str(olm.install_spec(objects.parse(text))["permissions"][1:])

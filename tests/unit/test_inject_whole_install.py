@@ -174,4 +174,17 @@ def test_a_selector_that_matches_nothing_is_refused_with_the_choices(tmp_path):
 def test_every_generated_object_has_the_label(three):
     before = yaml.safe_load(yaml.safe_dump(three))
     new = [item for item in gate(three).objects if item not in before and "template" not in item.get("spec", {})]
-    assert [item["metadata"]["labels"] for item in new] == [{"readygate/generated": "true"}] * 14
+    assert [item["metadata"]["labels"] for item in new] == [{"readygate/generated": "true"}] * 20
+
+
+def test_an_account_on_every_node_gains_no_right_on_a_kind_that_it_does_not_use():
+    own = objects.crd("features.nodes.test")
+    worker, *rights = with_role("worker", objects.rule("nodes.test", "features", "get update"))
+    master = worker | {"metadata": {"name": "master", "namespace": "ops"}}
+    source = [DEFINITION, own, worker | {"kind": "DaemonSet"}, master, *rights]
+    source += with_role("op", objects.rule("example.com", "widgets", "update"))
+    assert list(configs_in(gate(source).text)) == ["op"]
+    for name in ("worker", "master"):
+        named = gate(source, "--deployment", name)
+        assert [check["crd"].get("dryRun") for check in named.checks] == [None, True]
+        assert "- widgets\n" not in yaml.safe_dump(named.all("Role"))

@@ -1,6 +1,7 @@
 """The gate is written out in four places. These tests hold them equal, and try the manual's recipes."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -13,7 +14,7 @@ from tests.lab.api import Api
 from tests.lab.demo_operator import pod_in
 from tests.lab.docs import blocks
 from tests.lab.helm import Helm, gated_chart, write_chart
-from tests.lab.injecting import FIXTURE, Output, attempt, gate, grants_in, plain
+from tests.lab.injecting import FIXTURE, Output, attempt, gate, grants_in, plain, policy_in
 from tests.lab.local import eventually, free_port, is_listening, kill, spawn
 from tests.lab.sidecar import READYGATE, ROOT
 
@@ -43,7 +44,7 @@ def gate_in(items):
     env = [variable for variable in sidecar["env"] if variable["name"] != "READYGATE_INLINE_CONFIG"]
     [test] = [item["webhooks"] for item in items if "route.readygate.local" in str(item.get("webhooks"))]
     sidecar = sidecar | {"env": env, "image": "", "volumeMounts": []}
-    return operator["startupProbe"], operator["lifecycle"], sidecar, test
+    return operator["startupProbe"], operator["lifecycle"], sidecar, test, policy_in(items)
 
 
 def gates_grants(items):
@@ -110,14 +111,52 @@ def test_two_installs_share_no_role_and_no_binding(config, tmp_path):
     assert names[0] != names[1]
 
 
-def test_the_patches_of_a_component_work_alone_as_in_a_flux_helm_release(tmp_path):
-    """Flux runs Kustomize over the chart's output, with the patches of the HelmRelease."""
-    assert attempt(FIXTURE, "--kustomize", tmp_path / "gate").returncode == 0
-    patches = yaml.safe_load((tmp_path / "gate/kustomization.yaml").read_text())["patches"]
-    (tmp_path / "chart.yaml").write_text(FIXTURE)
-    rendered = objects.parse(kustomize.build(tmp_path, resources=["chart.yaml"], patches=patches))
-    (tmp_path / "gated.yaml").write_text(gate(FIXTURE).text)
-    assert pod_in(rendered) == pod_in(objects.parse(kustomize.build(tmp_path, resources=["gated.yaml"])))
+def run_recipe(heading, folder, number=0, **names):
+    """Runs a block of commands in docs/recipes.md, with these values for the names in capital letters."""
+    section = (ROOT / "docs/recipes.md").read_text().partition(f"## {heading}")[2]
+    script = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[number]
+    for name, value in names.items():
+        script = script.replace(name, value)
+    programs = [READYGATE, tools.program("helm4", "kustomize"), tools.kubernetes("kubectl")]
+    path = ":".join([*(str(Path(program).parent) for program in programs), os.environ["PATH"]])
+    return subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=folder, env={"PATH": path}).returncode
+
+
+def test_the_recipe_for_flux(tmp_path):
+    """Flux builds the folder. Then it runs Kustomize over the chart's objects, and over its hooks, with the patches."""
+    items = [objects.crd(), objects.workload(name="op")]
+    hook = objects.manifest("batch/v1", "Job", "migrate", spec={"template": {"spec": {"containers": []}}})
+    hook["metadata"]["annotations"] = {"helm.sh/hook": "post-install"}
+    chart, folder = write_chart(tmp_path / "chart", [*items, hook]), tmp_path / "repository"
+    folder.mkdir()
+    (folder / "values.yaml").touch()
+    release = objects.manifest(
+        "helm.toolkit.fluxcd.io/v2", "HelmRelease", "one", "flux-system", spec={"interval": "1h"}
+    )
+    (folder / "release.yaml").write_text(yaml.safe_dump(release))
+    (folder / "kustomization.yaml").write_text(next(b for b in blocks("recipes", "yaml") if "release.yaml" in b))
+    names = {"RELEASE": "one", "CHART": str(chart), "NAMESPACE": "ops", "IMAGE": "readygate:1"}
+    assert run_recipe("A Flux HelmRelease", folder, **names) == 0
+
+    built = {item["kind"]: item for item in objects.parse(kustomize.build(folder))}
+    assert [built[kind]["metadata"]["namespace"] for kind in ("Role", "RoleBinding")] == ["ops", "ops"]
+    assert objects.name_of(built["Namespace"]) == "ops"
+    patches = built["HelmRelease"]["spec"]["postRenderers"][0]["kustomize"]["patches"]
+
+    def rendered(stream, **kustomization):
+        (tmp_path / "stream.yaml").write_text(yaml.safe_dump_all(stream))
+        return objects.parse(kustomize.build(tmp_path, resources=["stream.yaml"], **kustomization))
+
+    assert pod_in(rendered(items, patches=patches)) == pod_in(rendered(gate(items, "-n", "ops").objects))
+    assert rendered([hook], patches=patches) == [hook]
+
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.com"]
+    for command in (["init", "-q"], ["add", "."], ["commit", "-qm", "Add the gate"]):
+        subprocess.run([*git, *command], cwd=folder, check=True)
+    for expected in (0, 1):
+        assert run_recipe("A Flux HelmRelease", folder, **names) == 0
+        assert run_recipe("Keeping a committed component current", folder) == expected
+        (chart / "templates/more.yaml").write_text(yaml.safe_dump(objects.crd()))
 
 
 @pytest.mark.parametrize(
@@ -133,10 +172,7 @@ def test_the_recipes_commands(heading, folder, tmp_path):
         files = {"all.yaml": FIXTURE, "kustomization.yaml": "resources: [all.yaml]"}
     for name, text in files.items():
         (tmp_path / folder / name).write_text(text)
-    script = (ROOT / "docs/recipes.md").read_text().partition(f"## {heading}")[2].split("```")[1].removeprefix("sh")
-    path = f"{Path(READYGATE).parent}:{tools.program('helm4', 'kustomize').parent}:{os.environ['PATH']}"
-    for _ in range(2):
-        subprocess.run(["bash", "-eo", "pipefail", "-c", script], cwd=tmp_path, env={"PATH": path}, check=True)
+    assert [run_recipe(heading, tmp_path) for _ in range(2)] == [0, 0]
     csv = tmp_path / folder / "op.clusterserviceversion.yaml"
     result = csv.read_text() if is_olm else kustomize.build(tmp_path / "config/gated")
     assert result.count("READYGATE_INLINE_CONFIG") == 1

@@ -3,6 +3,7 @@
 import pytest
 import yaml
 
+from sidecar.checks.route import RouteCheck
 from sidecar.config import loading
 from tests.lab import objects
 from tests.lab.injecting import without_gate
@@ -28,11 +29,13 @@ def test_its_configuration_file():
 @pytest.mark.parametrize("name", ["operator", "bundle"])
 def test_its_manifests_keep_their_checks_and_can_lose_the_gate_again(name):
     stored = (STORED / f"{name}.injected.yaml").read_text()
-    again = run("inject", "--image=readygate:next", stdin=stored).stdout
+    again = run("inject", "--image=readygate:next", "--early-route", "--dry-run-checks", stdin=stored).stdout
     [old], [new] = (configurations_in(objects.parse(text)) for text in (stored, again))
-    assert (new.early_route, [check for check in new.checks if check.kind != "route"]) == (
+    # In a bundle, an `admission` check is now the first of two ways to find its configuration.
+    kept = [c.check.checks[0].check if c.kind == "any" and name == "bundle" else c.check for c in new.checks]
+    assert (new.early_route, [check for check in kept if not isinstance(check, RouteCheck)]) == (
         old.early_route,
-        [*old.checks],
+        [check.check for check in old.checks],
     )
     original = objects.parse((STORED / f"{name}.yaml").read_text())
     assert objects.parse(without_gate(stored)) == objects.parse(without_gate(again)) == original

@@ -4,6 +4,7 @@
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:
+  - policy.yaml
   - test-webhook.yaml
   - service-name.yaml
 configurations:
@@ -38,6 +39,8 @@ replacements:
     targets:
       - select: {kind: Role, labelSelector: app.kubernetes.io/component=readygate}
         fieldPaths: [rules.0.resourceNames.0]
+      - select: {kind: ValidatingAdmissionPolicy, labelSelector: app.kubernetes.io/component=readygate}
+        fieldPaths: [spec.matchConstraints.resourceRules.0.resourceNames.0]
       - select: {group: readygate.local, kind: Namespace}
         fieldPaths: [metadata.name]
       - select: &test {kind: ValidatingWebhookConfiguration, labelSelector: app.kubernetes.io/component=readygate}

@@ -22,7 +22,7 @@ QUEUE_TIME = 600.0
 
 
 def permission(resource: Resource, body: dict[str, Any]) -> Permission:
-    return resource.permission(VERBS, body["metadata"]["name"], body["metadata"].get("namespace", ""))
+    return resource.permission(VERBS, body["metadata"]["name"], body["metadata"].get("namespace", "")).confined()
 
 
 def without_force(request: Request) -> Request:

@@ -34,11 +34,12 @@
     {{- include "readygate.addFieldPaths" (list $paths .name (default dict .schema).openAPIV3Schema) }}
   {{- end }}
 {{- end }}
+{{- $names := .spec.names }}
 {{- $hash := keys $paths | sortAlpha | join "\n" | sha256sum | trunc 8 }}
 {{- dict
   "versions" $versions
   "fingerprint" (printf "%d-fields-%s" (len $paths) $hash)
-  "kind" .spec.names.kind
+  "names" (concat (list $names.plural (lower $names.kind) $names.singular) ($names.shortNames | default list) | compact)
   "namespaced" (eq .spec.scope "Namespaced")
   "converts" (not (empty (default dict .spec.conversion).webhook))
   | toJson }}

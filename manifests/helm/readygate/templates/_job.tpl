@@ -3,7 +3,7 @@
 {{- $name := printf "%s-wait" (include "readygate.name" .) }}
 {{- $metadata := include "readygate.metadata" (list . $name) | fromJson }}
 {{- $objects := list }}
-{{- $state := dict "ClusterRole" list "Role" list }}
+{{- $state := dict "ClusterRole" list "Role" list "confined" dict }}
 {{- include "readygate.addRule" (list $state "ClusterRole" "discovery.k8s.io" "endpointslices" "get" (list "kubernetes")) }}
 {{- range .Values.readygate.wait.samples }}
   {{- $objects = append $objects .object }}

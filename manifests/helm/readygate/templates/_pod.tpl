@@ -40,6 +40,13 @@ readygate/config-checksum: {{ include "readygate.config" . | sha256sum | quote }
   {{- $repository := list $image.registry $image.repository | compact | join "/" }}
   {{- $tagged := list $repository $image.tag | compact | join ":" }}
   {{- $image = list $tagged $image.digest | compact | join "@" }}
+{{- end }}
+{{- $securityContext := $values.securityContext }}
+{{- /* Some of OpenShift's constraints refuse a profile, and the others fill in this one. */}}
+{{- if and $securityContext (.Capabilities.APIVersions.Has "security.openshift.io/v1") }}
+  {{- if eq (dig "seccompProfile" "type" "" $securityContext) "RuntimeDefault" }}
+    {{- $securityContext = omit $securityContext "seccompProfile" }}
+  {{- end }}
 {{- end -}}
 name: readygate
 image: {{ toJson $image }}
@@ -47,7 +54,7 @@ image: {{ toJson $image }}
 imagePullPolicy: {{ toJson . }}
 {{- end }}
 resources: {{ toJson $values.resources }}
-securityContext: {{ toJson $values.securityContext }}
+securityContext: {{ toJson $securityContext }}
 {{- end }}
 
 {{- define "readygate.container" -}}
@@ -70,6 +77,18 @@ securityContext: {{ toJson $values.securityContext }}
     periodSeconds: 1
     timeoutSeconds: 10
     failureThreshold: 1000000
+  readinessProbe:
+    httpGet: {path: "/ready?once=true", port: {{ include "readygate.port" . }}}
+    periodSeconds: 1
+    timeoutSeconds: 10
+    failureThreshold: 1000000
+  {{- if $values.livenessProbe }}
+  livenessProbe:
+    httpGet: {path: /healthz, port: {{ include "readygate.port" . }}}
+    periodSeconds: 60
+    timeoutSeconds: 10
+    failureThreshold: 1000000
+  {{- end }}
   volumeMounts:
     - {name: readygate, mountPath: /etc/readygate, readOnly: true}
     {{- if $values.mountToken }}

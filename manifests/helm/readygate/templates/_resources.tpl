@@ -8,12 +8,20 @@
 {{- $state := dict
   "ClusterRole" $values.clusterRules
   "Role" $values.rules
+  "usersRules" (concat $values.clusterRules $values.rules | default list)
+  "usersClusterRules" $values.clusterRules
+  "confined" dict
   "namespace" $root.Release.Namespace
   "services" (concat $values.earlyRoute $values.services | default list)
   "crds" (include "readygate.crds" $root | fromJson) }}
 {{- include "readygate.addRule" (list $state "Role" "" "events" "create" list) }}
-{{- with $values.earlyRoute }}
-  {{- include "readygate.addRule" (list $state "Role" "" "services" "patch" .) }}
+{{- range $state.usersRules }}
+  {{- if has "readygate-probe" (.resourceNames | default list) }}
+    {{- include "readygate.confine" (list $state "" "" "readygate-probe") }}
+  {{- end }}
+{{- end }}
+{{- range $values.earlyRoute }}
+  {{- include "readygate.addRule" (list $state "Role" "" "services" "patch" (list .)) }}
   {{- include "readygate.addRule" (list $state "Role" "" "pods" "list watch" list) }}
 {{- end }}
 {{- include "readygate.addRulesForChecks" (list $state (fromYaml $config).checks) -}}
@@ -41,16 +49,17 @@ data:
 {{- dict "name" (last .) "namespace" $root.Release.Namespace "labels" $labels | toJson }}
 {{- end }}
 
-{{/* The same for an object in no namespace, whose name must not be that of another install. Takes the root context. */}}
+{{/* The same for an object in no namespace, whose name must not be that of another install. */}}
 {{- define "readygate.clusterMetadata" -}}
-{{- $name := printf "%s.%s" .Release.Namespace (include "readygate.name" .) }}
-{{- omit (include "readygate.metadata" (list . $name) | fromJson) "namespace" | toJson }}
+{{- $name := printf "%s.%s" (first .).Release.Namespace (last .) }}
+{{- omit (include "readygate.metadata" (list (first .) $name) | fromJson) "namespace" | toJson }}
 {{- end }}
 
-{{/* Roles and bindings. Takes (list ROOT NAME ACCOUNT STATE), where STATE has the rules for each kind of role. */}}
+{{/* The policy, roles and bindings. Takes (list ROOT NAME ACCOUNT STATE), where STATE has the rules for each kind of role. */}}
 {{- define "readygate.grant" -}}
 {{- $namespace := (first .).Release.Namespace }}
 {{- $subject := dict "kind" "ServiceAccount" "name" (index . 2) "namespace" $namespace }}
+{{- include "readygate.policy" (list (first .) (index . 1) (last .)) }}
 {{- range $kind := list "ClusterRole" "Role" }}
 {{- with $rules := get (last $) $kind }}
 {{- $metadata := include "readygate.metadata" (list (first $) (index $ 1)) | fromJson }}

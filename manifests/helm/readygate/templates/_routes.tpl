@@ -22,7 +22,7 @@
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration
-metadata: {{ include "readygate.clusterMetadata" $root }}
+metadata: {{ include "readygate.clusterMetadata" (list $root (include "readygate.name" $root)) }}
 webhooks:
   {{- range . }}
   - name: {{ printf "%d.%s.route.readygate.local" (int .port) .service | toJson }}

@@ -6,6 +6,9 @@
 {{- $rule := dict "apiGroups" (list (index . 2)) "resources" (list (index . 3)) "verbs" (splitList " " (index . 4)) }}
 {{- with compact (last .) }}{{ $_ := set $rule "resourceNames" . }}{{ end }}
 {{- $_ := set $state (index . 1) (append (get $state (index . 1)) $rule | uniq) }}
+{{- if has "patch" $rule.verbs }}
+  {{- range last . }}{{ include "readygate.confine" (list $state (index $ 2) (index $ 3) (toString .)) }}{{ end }}
+{{- end }}
 {{- end }}
 
 {{/* Takes (list STATE CHECKS). */}}
@@ -86,25 +89,43 @@
 {{- end }}
 {{- end }}
 
-{{/*
-Takes (list STATE SPELLING NAMESPACE VERBS NAME). It adds nothing for a kind that is neither built in nor in
-crdFiles, or for an object in another namespace.
-*/}}
+{{/* Takes (list STATE SPELLING NAMESPACE VERBS NAME). */}}
 {{- define "readygate.addRuleForKind" -}}
 {{- $state := first . }}
-{{- $spelling := lower (index . 1) }}
+{{- $parts := splitn "." 2 (lower (index . 1)) }}
+{{- $hasGroup := contains "." (index . 1) }}
+{{- $group := regexReplaceAll `^v[0-9]+((alpha|beta)[0-9]+)?(\.|$)` ($parts._1 | default "") "" }}
 {{- $kinds := include "readygate.builtInKinds" . | fromYamlArray }}
 {{- range $name, $crd := $state.crds }}
-  {{- $parts := splitn "." 2 $name }}
-  {{- $kinds = append $kinds (dict "group" $parts._1 "names" (list $parts._0 (lower $crd.kind)) "namespaced" $crd.namespaced) }}
+  {{- $kinds = append $kinds (dict "group" (splitn "." 2 $name)._1 "names" $crd.names "namespaced" $crd.namespaced) }}
 {{- end }}
-{{- range $kind := $kinds }}
-  {{- $isMeant := false }}
-  {{- range $kind.names }}{{ $isMeant = or $isMeant (has $spelling (list . (print . "." $kind.group))) }}{{ end }}
-  {{- $isInReach := or (not $kind.namespaced) (eq (index $ 2 | default $state.namespace) $state.namespace) }}
-  {{- if and $isMeant $isInReach }}
-    {{- $role := ternary "Role" "ClusterRole" $kind.namespaced }}
-    {{- include "readygate.addRule" (list $state $role $kind.group (first $kind.names) (index $ 3) (list (last $))) }}
+{{- $kind := dict }}
+{{- range reverse $kinds }}
+  {{- if and (has $parts._0 .names) (or (not $hasGroup) (eq $group .group)) }}{{ $kind = . }}{{ end }}
+{{- end }}
+{{- $namespace := index . 2 | default $state.namespace }}
+{{- if and $kind (or (not $kind.namespaced) (eq $namespace $state.namespace)) }}
+  {{- $role := ternary "Role" "ClusterRole" $kind.namespaced }}
+  {{- include "readygate.addRule" (list $state $role $kind.group (first $kind.names) (index . 3) (list (last .))) }}
+{{- else }}
+  {{- /* The user must have written the rule. */}}
+  {{- $isHere := eq $namespace $state.namespace }}
+  {{- $group = ternary $kind.group $group (not (empty $kind)) }}
+  {{- $isGranted := false }}
+  {{- range $rule := ternary $state.usersRules $state.usersClusterRules $isHere }}
+    {{- $groups := $rule.apiGroups | default list }}
+    {{- if or (has "*" $groups) (has $group $groups) (not (or $hasGroup $kind)) }}
+      {{- $isGranted = true }}
+      {{- if and (contains "patch" (index $ 3)) (has (last $) ($rule.resourceNames | default list)) }}
+        {{- range $rule.resources }}{{ include "readygate.confine" (list $state $group . (last $)) }}{{ end }}
+      {{- end }}
+    {{- end }}
+  {{- end }}
+  {{- if not $isGranted }}
+    {{- $why := ternary "it is neither built in nor in readygate.crdFiles" (print "it is in namespace " $namespace) $isHere }}
+    {{- $lists := ternary "readygate.rules or readygate.clusterRules" "readygate.clusterRules" $isHere }}
+    {{- $rule := printf "a rule for the API group %q with the verbs %q" $group (index . 3) }}
+    {{- fail (printf "the chart cannot grant access to %s, because %s; add %s to %s" (index . 1) $why $rule $lists) }}
   {{- end }}
 {{- end }}
 {{- end }}
