@@ -16,7 +16,7 @@ from yarl import URL
 from sidecar.base.errors import UsageError
 from sidecar.base.files import read_text
 from sidecar.base.tls import tls_context
-from sidecar.kube import kubeconfig
+from sidecar.kube import kubeconfig, kuberc
 from sidecar.kube.access import Access
 from sidecar.kube.kubeconfig import AuthProvider, ClusterEntry, PluginEntry, UserEntry, pem_in
 from sidecar.kube.login import Login, Plugin
@@ -85,6 +85,7 @@ class Credentials:
             old, self._login = self._login, None
             await old.close()
         if plugin and not self._login:
+            kuberc.require_allowed(plugin.command[0])
             self._login = Login(plugin, self._access.login)
 
 
@@ -169,18 +170,26 @@ def _load_certificate(context: ssl.SSLContext, certificate: bytes, key: bytes) -
 
 
 def _proxy_for(server: URL) -> str:
-    """The proxy that kubectl would use. Besides the names in NO_PROXY, it exempts loopback and the networks there."""
-    import urllib.request
+    """The proxy that kubectl would use."""
 
-    proxies, host = urllib.request.getproxies(), server.host or ""
-    if server.scheme not in proxies or host == "localhost" or urllib.request.proxy_bypass(server.authority):
+    def variable(name: str) -> str:
+        return os.environ.get(name.upper()) or os.environ.get(name, "")
+
+    proxy = variable(f"{server.scheme}_proxy")
+    exempt = ["localhost", "127.0.0.0/8", "::1", *variable("no_proxy").lower().split(",")]
+    if not proxy or any(_is_exempt(server, entry.strip()) for entry in exempt):
         return ""
-    for network in ["127.0.0.0/8", "::1", *proxies.get("no", "").split(",")]:
-        with suppress(ValueError):
-            if ipaddress.ip_address(host) in ipaddress.ip_network(network.strip(), strict=False):
-                return ""
-    proxy = proxies[server.scheme]
     return proxy if "://" in proxy else f"http://{proxy}"
+
+
+def _is_exempt(server: URL, entry: str) -> bool:
+    """By Go's rules for an entry of NO_PROXY. A name covers its subdomains; after `.` or `*.` it covers only those."""
+    host = server.host or ""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host) in ipaddress.ip_network(entry, strict=False)
+    name = entry.removesuffix(f":{server.port}").strip("[]")
+    subdomains = "." + name.removeprefix("*").removeprefix(".")
+    return name in ("*", host) or (bool(name) and host.endswith(subdomains))
 
 
 def _checked_proxy(url: str) -> str | None:

@@ -124,10 +124,14 @@ def select(paths: list[str], context_name: str | None) -> Selection:
 
 
 def decode(text: str | bytes, into: type[T], source: str) -> T:
+    return decode_all(text, into, source)[0]
+
+
+def decode_all(text: str | bytes, into: type[T], source: str) -> list[T]:
     """Reads YAML or JSON, where null means that a field is absent. Raises UsageError."""
     try:
-        documents = yamltree.parse(text)
-        return msgspec.convert(without_nulls(documents[0].data()) if documents else {}, into)
+        documents = [document.data() for document in yamltree.parse(text)] or [{}]
+        return [msgspec.convert(without_nulls(document), into) for document in documents]
     except yamltree.YamlError as error:
         raise error.located(source) from None
     except msgspec.ValidationError as error:

@@ -13,7 +13,9 @@ import time
 
 import pytest
 from aiohttp import web
+from yarl import URL
 
+from sidecar.kube import credentials
 from tests.lab import kubeconfigs, objects
 from tests.lab.kubeconfigs import Form, script, write_plugin
 from tests.lab.local import eventually, free_port, is_running
@@ -178,3 +180,46 @@ def test_proxies(plane, passes, tunnel, tmp_path):
         KUBECONFIG=plane.write_kubeconfig(tmp_path / "b", server="https://kubernetes.test"), HTTPS_PROXY=tunnel
     )
     assert passes(KUBECONFIG=plane.kubeconfig, HTTPS_PROXY=f"http://127.0.0.1:{free_port()}")
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "uses_proxy"),
+    [
+        *((entry, False) for entry in ("*.test", ".test", "test", "KUBERNETES.test:443", "a, *", "kubernetes.test")),
+        *((entry, True) for entry in ("*.kubernetes.test", ".kubernetes.test", "est", "kubernetes.test:1", ",")),
+    ],
+)
+def test_no_proxy_means_what_it_means_to_go(monkeypatch, no_proxy, uses_proxy):
+    monkeypatch.setenv("HTTPS_PROXY", "proxy.test:3128")
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    assert credentials._proxy_for(URL("https://kubernetes.test")) == ("http://proxy.test:3128" if uses_proxy else "")
+
+
+@pytest.mark.parametrize(
+    ("policy", "allowlist", "variables", "may_run"),
+    [
+        ("DenyAll", None, {}, False),
+        ("DenyAll", None, {"KUBERC": "off"}, True),
+        ("DenyAll", None, {"KUBECTL_KUBERC": "false"}, True),
+        ("AllowAll", None, {}, True),
+        ("AllowAll", None, {"KUBERC": "/nonexistent"}, False),
+        ("allowall", None, {}, False),
+        (None, [{"name": "other"}], {}, False),
+        ("Allowlist", [{"name": "other"}], {}, False),
+        ("Allowlist", [], {}, False),
+        ("Allowlist", [{"name": "login"}], {}, True),
+        ("Allowlist", [{"command": "login"}], {}, True),
+        ("Allowlist", [{"command": "login"}], {"PATH": "/nonexistent"}, False),
+    ],
+)
+def test_a_plugin_runs_only_if_the_kuberc_file_allows_it(plane, tmp_path, policy, allowlist, variables, may_run):
+    source = script(repr({"token": plane.token}), before=f"open({str(tmp_path / 'ran')!r}, 'w')")
+    kubeconfig = write_plugin(plane, tmp_path, source)
+    preference = {"apiVersion": "kubectl.config.k8s.io/v1beta1", "kind": "Preference"}
+    (tmp_path / ".kube").mkdir()
+    (tmp_path / ".kube/kuberc").write_text(
+        json.dumps(preference | {"credentialPluginPolicy": policy, "credentialPluginAllowlist": allowlist})
+    )
+    variables = {"HOME": tmp_path, "PATH": next(tmp_path.rglob("login")).parent} | variables
+    result = run("wait", "ns/default", "--kubeconfig", kubeconfig, **variables)
+    assert (result.returncode, (tmp_path / "ran").exists()) == (0 if may_run else 2, may_run)
