@@ -5,6 +5,7 @@ metadata:
   namespace: widget-system
 data:
   config.yaml: |
+    deployment: widget-operator
     earlyRoute: [widget-operator]
     checks:
       - crd: {name: widgets.example.com, versions: [v1, v2], port: 9443, dryRun: true}
@@ -44,6 +45,11 @@ metadata:
   name: widget-operator-readygate
   namespace: widget-system
 rules:
+  # To tell a rollout from the replacement of a pod.
+  - apiGroups: [apps]
+    resources: [deployments]
+    resourceNames: [widget-operator]
+    verbs: [get]
   # For the early route.
   - apiGroups: [""]
     resources: [services]

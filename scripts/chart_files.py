@@ -43,6 +43,7 @@ def values_schema() -> dict[str, Any]:
         enabled=FLAG,
         image={"anyOf": [TEXT, image]},
         imagePullPolicy=PULL_POLICY,
+        deployment=TEXT,
         checks=list_of({"$ref": "#/$defs/check"}),
         pluginChecks=list_of(MAPPING),
         crdFiles=list_of(TEXT),

@@ -33,6 +33,8 @@ metadata:
   labels: {app.kubernetes.io/component: readygate}
 rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  # For `deployment` in the configuration.
+  - {apiGroups: [apps], resources: [deployments], verbs: [get]}
   # To find a webhook whose check has no `port`.
   - {apiGroups: [""], resources: [services], verbs: [list, watch]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}

@@ -36,6 +36,16 @@ class Rejected(NotReady):
     """The API server has judged an object invalid, or has denied it. This ends `wait --fail-fast`."""
 
 
+class NotListening(NotReady):
+    """This pod's own webhook does not listen."""
+
+    ADVICE = (
+        "if this lasts, the operator may start its webhook only as the leader, which needs the strategy Recreate; "
+        "or it may first call another Service of its own, which must then be in `earlyRoute`; "
+        "or it may listen only on loopback, or on another port"
+    )
+
+
 class Postponed(NotReady):
     """The check cannot begin yet. This time does not count towards `maxWait`."""
 

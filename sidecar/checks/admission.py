@@ -11,6 +11,7 @@ from sidecar.checks.objects import (
     WebhookConfiguration,
     is_test_webhook,
 )
+from sidecar.checks.replacement import read_rollout, report_missing
 from sidecar.checks.selectors import check_selector
 from sidecar.checks.webhooks import destinations, reviews
 from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
@@ -43,6 +44,7 @@ class AdmissionCheck(Check, frozen=True):
                 yield from destinations.permissions(install, resource, self.name)
 
     async def probe(self, context: Context) -> None:
+        await read_rollout(context)
         namespace = await context.namespace()
         found = {
             sort: configurations
@@ -54,9 +56,9 @@ class AdmissionCheck(Check, frozen=True):
             subject = self.name or f"that matches {self.selector}"
             cause = f"there is no {' or '.join(missing or WEBHOOK_CONFIGURATIONS)} webhook configuration {subject}"
             remedy = f"install the configuration, or check the {'name' if self.name else 'selector and `services`'}"
-            raise NotReady("ConfigurationNotFound", cause, remedy, poll=False)
+            report_missing(context, NotReady("ConfigurationNotFound", cause, remedy, poll=False))
         hooks = [(sort, hook) for sort, listed in found.items() for each in listed for hook in each.webhooks]
-        if not hooks:
+        if found and not hooks:
             _wait_to_be_filled_in(context, NotReady("NoWebhooks", "the configuration has no webhooks yet"))
         known: list[KnownWebhook] = []
         await all_of(

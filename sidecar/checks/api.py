@@ -2,10 +2,37 @@
 
 from collections.abc import Iterator
 
-from sidecar import LIST_API_SERVERS, Check, Context, Install, NotReady, Permission, Resource, is_dns_label, is_dns_name
+import msgspec
+
+from sidecar import (
+    LIST_API_SERVERS,
+    Check,
+    Context,
+    Install,
+    NotReady,
+    Permission,
+    Request,
+    Resource,
+    Response,
+    Unknown,
+    is_dns_label,
+    is_dns_name,
+)
 from sidecar.base.not_ready import Postponed
+from sidecar.checks.objects import Condition, Object
+from sidecar.checks.replacement import read_rollout, report_missing
 from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
 from sidecar.plugin.shared import RouteState
+
+API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", False)
+
+
+class _Status(Object):
+    conditions: list[Condition] = []
+
+
+class _ApiService(Object):
+    status: _Status = msgspec.field(default_factory=_Status)
 
 
 class ApiCheck(Check, frozen=True):
@@ -23,24 +50,52 @@ class ApiCheck(Check, frozen=True):
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         yield LIST_API_SERVERS
+        yield from (API_SERVICES.permission(["get"], name) for name in self._api_services())
 
     async def probe(self, context: Context) -> None:
+        await read_rollout(context)
         name, _, version = self.resource.partition("/")
         plural, _, group = name.partition(".")
         found = await context.find_resource(group, plural, version)
         if not found and version and group:
             found = await context.find_resource(name, "*", version)
         try:
-            await self._require(context, found)
+            if not found:
+                raise await self._why_missing(context)
+            await context.require_discovery([found])
         except NotReady as error:
-            routes = [context.routes[self.service]] if self.service in context.routes else []
-            if routes and routes[0].state is RouteState.WAITING:
-                raise Postponed(error.reason, error.cause, error.remedy) from None
-            weigh(context, error, Evidence(Source.USERS_CHECK, Meaning.NOT_SERVED, routes))
+            self._report(context, error)
 
-    async def _require(self, context: Context, found: Resource | None) -> None:
-        if not found:
-            similar = await context.similar_resource(self.resource.partition("/")[0])
-            remedy = f"did you mean {similar}?" if similar else "install the CRD or APIService for this kind"
-            raise NotReady("KindNotServed", f"{self.resource} is not in discovery", remedy)
-        await context.require_discovery([found])
+    def _report(self, context: Context, error: NotReady) -> None:
+        route = context.routes.get(self.service)
+        if route and route.state is RouteState.WAITING:
+            raise Postponed(error.reason, error.cause, error.remedy) from None
+        if route and (route.has_older_revision or not route.can_be_proved):
+            weigh(context, error, Evidence(Source.USERS_CHECK, Meaning.NOT_SERVED, [route]))
+        elif isinstance(error, Unknown):
+            raise error
+        else:
+            report_missing(context, error)
+
+    async def _why_missing(self, context: Context) -> NotReady:
+        cause = f"{self.resource} is not in discovery"
+        for name in self._api_services():
+            request = Request(API_SERVICES.path(name=name), is_answer=lambda response: response.status in (403, 404))
+            if condition := await context.request(request, _available_condition):
+                cause += f", and APIService {name} has Available={condition.status}"
+                cause += f": {condition.reason}: {condition.message}"
+                return NotReady("KindNotServed", cause, "check the server behind that APIService")
+        similar = await context.similar_resource(self.resource.partition("/")[0])
+        remedy = f"did you mean {similar}?" if similar else "install the CRD for this kind, or check its APIService"
+        return NotReady("KindNotServed", cause, remedy)
+
+    def _api_services(self) -> list[str]:
+        """The names that its APIService may have. The text before the version is a group, or a plural and a group."""
+        name, _, version = self.resource.partition("/")
+        return [f"{version}.{group}" for group in (name, name.partition(".")[2]) if version and "." in group]
+
+
+def _available_condition(response: Response) -> Condition | None:
+    """None for an APIService that is missing or hidden, or that the API server serves itself."""
+    conditions = response.decode(_ApiService).status.conditions if response.status < 300 else []
+    return next((c for c in conditions if c.type == "Available" and c.reason != "Local"), None)

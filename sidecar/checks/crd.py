@@ -23,20 +23,26 @@ from sidecar.checks.dry_run.made_up import try_made_up_object
 from sidecar.checks.dry_run.request import VERBS
 from sidecar.checks.dry_run.smallest_object import smallest_custom_object
 from sidecar.checks.objects import CRDS, PROBE_NAME, WATCH, ConversionWebhook, Crd
+from sidecar.checks.replacement import read_rollout, report_missing
 from sidecar.checks.webhooks import destinations
 from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
 from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
 
 # Seconds that the API server gives a conversion webhook.
 CONVERSION_TIMEOUT = 30
-UPGRADE_IT = "apply the CRD that belongs to this release of the operator"
+UPGRADE_IT = (
+    "apply the CRD of this release of the operator, with `kubectl apply --server-side`; "
+    "Helm does not upgrade the files in crds/"
+)
 
 
 class _Summary(NamedTuple):
     """All that is kept of a CRD."""
 
     revision: tuple[str, int]
-    problem: NotReady | None
+    is_established: bool
+    problem: NotReady | None  # What is missing.
+    fingerprint: str  # It is empty unless the check has one to compare it with.
     served: list[Resource]
     stored_version: str
     conversion_webhook: ConversionWebhook | None
@@ -80,9 +86,15 @@ class CrdCheck(Check, frozen=True):
             yield Permission(group, plural, VERBS, PROBE_NAME).confined()
 
     async def probe(self, context: Context) -> None:
-        crd = await self._read(context)
+        await read_rollout(context)
+        if not (crd := await self._read(context)):
+            return
         if crd.problem:
-            raise crd.problem.copy()
+            report_missing(context, crd.problem.copy())
+        elif crd.fingerprint != self.fingerprint:
+            self._report_other_schema(context, crd.fingerprint)
+        if not (crd.is_established and crd.served):
+            return
         await context.remember("in discovery", crd.revision, lambda: context.require_discovery(crd.served))
         if len(crd.served) == 1 and not (self.looks_at_schema() or crd.conversion_webhook):
             context.confirm_by_discovery(crd.served)  # Discovery shows every change that could matter.
@@ -95,24 +107,35 @@ class CrdCheck(Check, frozen=True):
     def looks_at_schema(self) -> bool:
         return bool(self.fields or self.fingerprint)
 
-    def outdated_schema(self, schemas: dict[str, Schema]) -> NotReady | None:
-        """Why the schemas of the listed versions are those of an older release, if they are."""
-        if self.fingerprint and not crd_schema.satisfies(paths := crd_schema.field_paths(schemas), self.fingerprint):
-            cause = f"the CRD's schema is {crd_schema.fingerprint_of(paths)}, but this release needs {self.fingerprint}"
-            return NotReady("SchemaOutdated", cause, UPGRADE_IT, poll=False)
-        return None
+    def missing_fields(self, schemas: dict[str, Schema]) -> str:
+        for version, schema in schemas.items():
+            if absent := [field for field in self.fields if not crd_schema.declares(schema, field)]:
+                return f"the schema of {version} has no {', '.join(absent)}"
+        return ""
 
-    async def _read(self, context: Context) -> _Summary:
+    async def _read(self, context: Context) -> _Summary | None:
         try:
             if crd := await context.get(CRDS, self.name, into=Crd, keep=self._summarize):
                 return crd
-            remedy = "install the CRD; if the operator should install it, read the operator's log"
-            error = NotReady("CrdNotFound", f"there is no CRD {self.name}", remedy, poll=False)
         except Forbidden as forbidden:
-            error = forbidden
+            raise await self._with_hint(context, forbidden) from None
+        remedy = "install the CRD; if the operator should install it, read the operator's log"
+        error = NotReady("CrdNotFound", f"there is no CRD {self.name}", remedy, poll=False)
+        report_missing(context, await self._with_hint(context, error))
+        return None
+
+    async def _with_hint(self, context: Context, error: NotReady) -> NotReady:
         if similar := await context.similar_resource(self.name):
             error.remedy = f"did you mean {similar}? If not, {error.remedy}"
-        raise error
+        return error
+
+    def _report_other_schema(self, context: Context, found: str) -> None:
+        size, wanted = crd_schema.size_of(found), crd_schema.size_of(self.fingerprint)
+        sizes = "as many fields, but with other names" if size == wanted else f"{size} fields, and not {wanted}"
+        cause = f"the schema of CRD {self.name} differs from the schema of this release: it has {sizes}"
+        meaning = Meaning.LARGER_SCHEMA if size > wanted else Meaning.OTHER_SCHEMA
+        error = NotReady("SchemaOutdated", cause, UPGRADE_IT, poll=False)
+        weigh(context, error, Evidence(Source.INSTALL, meaning), "schema")
 
     async def _call_conversion_webhook(self, context: Context, crd: _Summary, webhook: ConversionWebhook) -> None:
         from sidecar.checks.webhooks.call import Call
@@ -136,31 +159,27 @@ class CrdCheck(Check, frozen=True):
         return self.conversion and not (self.services and service and service.name not in self.services)
 
     def _summarize(self, crd: Crd) -> _Summary:
-        problem = _status_problem(crd) or self._spec_problem(crd)
+        served, status_problem = crd.served_versions, _status_problem(crd)
+        chosen = [v for v in served if v.name in self.versions] or [v for v in served if v.storage] or served
+        schemas = {version.name: crd_schema.schema_of(version) for version in chosen if self.looks_at_schema()}
         return _Summary(
             (crd.metadata.uid, crd.metadata.generation),
-            problem,
-            [crd.resource(version.name) for version in crd.served_versions],
+            not status_problem,
+            status_problem or self._spec_problem(crd, schemas),
+            self.fingerprint and crd_schema.fingerprint_of(crd_schema.field_paths(schemas)),
+            [crd.resource(version.name) for version in served],
             crd.stored_version,
             crd.conversion_webhook,
-            self._object_for_dry_run(crd) if self.dry_run and not problem else None,
+            self._object_for_dry_run(crd) if self.dry_run and served else None,
         )
 
-    def _spec_problem(self, crd: Crd) -> NotReady | None:
-        served = crd.served_versions
-        missing = set(self.versions) - {version.name for version in served}
-        if missing or not served:
+    def _spec_problem(self, crd: Crd, schemas: dict[str, Schema]) -> NotReady | None:
+        missing = set(self.versions) - {version.name for version in crd.served_versions}
+        if missing or not crd.served_versions:
             cause = f"the CRD does not serve {', '.join(sorted(missing)) or 'any version'}"
             return NotReady("VersionNotServed", cause, UPGRADE_IT, poll=False)
-        if not self.looks_at_schema():
-            return None
-        chosen = [v for v in served if v.name in self.versions] or [v for v in served if v.storage] or served
-        schemas = {version.name: crd_schema.schema_of(version) for version in chosen}
-        for version, schema in schemas.items():
-            if absent := [field for field in self.fields if not crd_schema.declares(schema, field)]:
-                cause = f"the schema of {version} has no {', '.join(absent)}"
-                return NotReady("FieldMissing", cause, UPGRADE_IT, poll=False)
-        return self.outdated_schema(schemas)
+        cause = self.missing_fields(schemas)
+        return NotReady("FieldMissing", cause, UPGRADE_IT, poll=False) if cause else None
 
     def _object_for_dry_run(self, crd: Crd) -> tuple[Resource, dict[str, Any]]:
         """In a version that needs conversion, unless this check leaves conversion out."""

@@ -80,6 +80,5 @@ def fingerprint_of(paths: Iterable[str]) -> str:
     return f"{len(ordered)}-fields-{digest[:8]}"
 
 
-def satisfies(paths: set[str], fingerprint: str) -> bool:
-    """A schema with more fields is taken to be newer, so that a newer CRD never blocks an older operator."""
-    return len(paths) > int(fingerprint.partition("-")[0]) or fingerprint_of(paths) == fingerprint
+def size_of(fingerprint: str) -> int:
+    return int(fingerprint.partition("-")[0])

@@ -38,6 +38,12 @@ def is_test_webhook(name: str) -> bool:
     return f".{name}".endswith(f".{TEST_WEBHOOK}")
 
 
+def removal_command(namespace: str, service: str) -> str:
+    """How a person closes an early route."""
+    patch = """'{"spec": {"publishNotReadyAddresses": null}}'"""
+    return f"kubectl patch service {service}{namespace and f' -n {namespace}'} -p {patch}"
+
+
 class Object(msgspec.Struct, rename="camel"):
     pass
 
@@ -58,6 +64,7 @@ class WithMetadata(Object):
 class Condition(Object):
     type: str
     status: str
+    reason: str = ""
     message: str = ""
 
 

@@ -70,6 +70,7 @@ def _build_parser() -> argparse.ArgumentParser:
     _repeated(inject, "--crd", metavar="NAME|FILE", help="CRDs that are not in the input")
     inject.add_argument("--config", action=_Once, metavar="FILE", help="a file with more checks")
     _repeated(inject, "--sample", metavar="FILE", help="objects that the API server must accept")
+    _repeated(inject, "--skip", metavar="CHECK", help="the name of a check to leave out, or a shell pattern")
     inject.add_argument("--sidecar-patch", action=_Once, metavar="FILE", help="fields for the sidecar's container")
     switch = argparse.BooleanOptionalAction
     inject.add_argument(

@@ -54,7 +54,7 @@ def _inject(arguments: Namespace) -> list[str]:
 
 def _options(arguments: Namespace) -> Options:
     if arguments.remove:
-        for flag in ("crd", "config", "sample", "sidecar_patch"):
+        for flag in ("crd", "config", "sample", "skip", "sidecar_patch"):
             if getattr(arguments, flag):
                 raise UsageError(
                     f"--remove removes the whole gate, so it cannot be used with --{flag.replace('_', '-')}"
@@ -72,6 +72,7 @@ def _options(arguments: Namespace) -> Options:
         dry_run=arguments.dry_run,
         crds=[crd for value in arguments.crd for crd in _crds_in(value)] if arguments.crd else None,
         samples=manifests.read_objects(arguments.sample) if arguments.sample else None,
+        skip=list(filter(None, arguments.skip)) if arguments.skip else None,
         config=loading.parse_file(arguments.config) if arguments.config else None,
         sidecar_patch=_patch_in(arguments.sidecar_patch) if arguments.sidecar_patch else None,
     )

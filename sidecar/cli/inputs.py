@@ -6,15 +6,18 @@ from argparse import Namespace
 from sidecar.base.addresses import is_dns_label
 from sidecar.base.errors import UsageError
 from sidecar.config import loading
+from sidecar.kube.pod import in_a_pod
 from sidecar.plugin.check import ConfiguredCheck
+from sidecar.plugin.shared import Route, Shared
 
 
-def checks_for(arguments: Namespace) -> list[ConfiguredCheck]:
+def checks_for(arguments: Namespace) -> tuple[list[ConfiguredCheck], Shared]:
     """With no input named, the checks are the sidecar's own."""
     if arguments.namespace and not is_dns_label(arguments.namespace):
         raise UsageError(f"-n: {arguments.namespace!r} cannot be a namespace's name")
     if not (arguments.names or arguments.filename or arguments.apply):
-        return list(loading.load_for_command(arguments.config).checks)
+        config = loading.load_for_command(arguments.config)
+        return list(config.checks), Shared() if arguments.config else _as_in_sidecar(config)
     checks = loading.merge(
         _from_names(arguments.names),
         _from_manifests(arguments.filename) if arguments.filename else [],
@@ -23,7 +26,20 @@ def checks_for(arguments: Namespace) -> list[ConfiguredCheck]:
     )
     if not checks and not arguments.config:
         raise UsageError("there is nothing to check; name a CRD or an object")
-    return checks
+    return checks, Shared()
+
+
+def _as_in_sidecar(config: loading.Config) -> Shared:
+    """Beside a gate that has opened, the tests that run only once are over, and so are the delays."""
+    if not in_a_pod():
+        return Shared()
+    from sidecar.serve import listen
+    from sidecar.serve.opened import OpenedMarker
+
+    if not OpenedMarker(listen.address()).is_set:
+        return Shared(deployment=config.deployment)
+    routes = {name: Route() for name in config.early_route}
+    return Shared(is_sidecar=True, has_opened=True, has_waited=True, deployment=config.deployment, routes=routes)
 
 
 def _from_names(lists: list[str]) -> list[ConfiguredCheck]:

@@ -16,17 +16,16 @@ from sidecar.kube.access import Access
 from sidecar.kube.cluster import Cluster
 from sidecar.plugin.reads import Reads
 from sidecar.plugin.results import Result
-from sidecar.plugin.shared import Shared
 
 
 def run_checks(arguments: Namespace, command: Callable[[Engine, Access], Coroutine[Any, Any, int]]) -> int:
     """Starts the checks, and returns the exit code that the command makes of them."""
-    checks = checks_for(arguments)
+    checks, shared = checks_for(arguments)
 
     async def main() -> int:
         clock, tasks = Clock(), Tasks()
         cluster = Cluster(Access(arguments.kubeconfig, arguments.context, arguments.namespace), clock, tasks)
-        engine = Engine(clock, tasks, partial(Reads, cluster), Shared())
+        engine = Engine(clock, tasks, partial(Reads, cluster), shared)
         engine.observers.append(_RequireCredentials(cluster.access))
         engine.configure(checks)
         try:

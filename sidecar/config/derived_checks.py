@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 import msgspec
 
 from sidecar.base.manifests import Manifest, annotation, as_one, group_of, name_of, namespace_of
-from sidecar.base.not_ready import NotReady
 from sidecar.checks import crd_schema
 from sidecar.checks.admission import AdmissionCheck
-from sidecar.checks.crd import UPGRADE_IT, CrdCheck
+from sidecar.checks.crd import CrdCheck
 from sidecar.checks.dry_run.covered_kinds import CoveredKindsCheck
 from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, Crd, is_custom_group, is_test_webhook
 from sidecar.checks.resource import ResourceCheck
@@ -81,12 +80,10 @@ class _ExactCrdCheck(CrdCheck, frozen=True):
     def looks_at_schema(self) -> bool:
         return True
 
-    def outdated_schema(self, schemas: dict[str, crd_schema.Schema]) -> NotReady | None:
-        if missing := sorted(self.paths - crd_schema.field_paths(schemas)):
-            more = f" and {len(missing) - MAX_NAMED} more" if len(missing) > MAX_NAMED else ""
-            cause = f"the CRD's schema has no {', '.join(missing[:MAX_NAMED])}{more}"
-            return NotReady("FieldMissing", cause, UPGRADE_IT, poll=False)
-        return None
+    def missing_fields(self, schemas: dict[str, crd_schema.Schema]) -> str:
+        missing = sorted(self.paths - crd_schema.field_paths(schemas))
+        more = f" and {len(missing) - MAX_NAMED} more" if len(missing) > MAX_NAMED else ""
+        return f"the CRD's schema has no {', '.join(missing[:MAX_NAMED])}{more}" if missing else ""
 
 
 def is_webhook_configuration(manifest: Manifest) -> bool:

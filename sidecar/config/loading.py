@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from sidecar.base import yamltree
-from sidecar.base.addresses import is_dns_label
+from sidecar.base.addresses import is_dns_label, is_dns_name
 from sidecar.base.errors import UsageError
 from sidecar.base.files import read_bytes
 from sidecar.config.decode import decode
@@ -23,10 +23,13 @@ CRD_PREFIX = r"(?i)^(crds?|customresourcedefinitions?)(\.apiextensions\.k8s\.io)
 
 
 class Config(Fields, frozen=True, kw_only=True):
+    deployment: str = ""
     early_route: tuple[str, ...] = ()
     checks: tuple[ConfiguredCheck, ...]
 
     def __post_init__(self) -> None:
+        if self.deployment and not is_dns_name(self.deployment):
+            raise ValueError(f"deployment: {self.deployment!r} cannot be the name of this pod's Deployment")
         for name in self.early_route:
             if not is_dns_label(name):
                 raise ValueError(f"earlyRoute: {name!r} cannot be the name of a Service in this pod's namespace")

@@ -42,6 +42,7 @@ def build(names: Iterable[str]) -> dict[str, Any]:
         "title": "readygate configuration",
         "type": "object",
         "properties": {
+            "deployment": _as_lenient_as_we_are({"type": "string"}),
             "earlyRoute": _as_lenient_as_we_are({"type": "array", "items": {"type": "string"}}),
             "checks": {"type": "array", "items": _CHECK},
         },

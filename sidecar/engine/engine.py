@@ -75,12 +75,11 @@ class Engine:
         """
         since = self._clock.now() - FRESH_FOR
         await self._first_results()
-        if not any(job.result.calls_operator for job in self._jobs.values()):
-            await self.ask(NEVER)
-            return
         while not self._draining:
             now = self.asked_at = self._clock.now()
-            jobs = [job for job in self._jobs.values() if job.result.calls_operator]
+            if not (jobs := [job for job in self._jobs.values() if job.result.calls_operator]):
+                await self.ask(NEVER)
+                return
             if all(job.began >= since and job.result.state is not State.PENDING for job in jobs):
                 return
             old = [job for job in jobs if job.latest_began < since]

@@ -61,7 +61,7 @@ class Prober:
         self.result = result._replace(
             was_ready=was_ready and result.state is State.UNKNOWN,
             reached_last_step=last.reached_last_step,
-            calls_operator=last.calls_operator,
+            calls_operator=last.calls_operator or self.result.calls_operator,  # A probe may fail before its call.
         )
         self._attempts = [last]
         last.reads.listen(on_change, waiting=result.state is not State.READY and not result.is_deferred)
@@ -80,11 +80,14 @@ class Prober:
         if self._check.max_wait is None or not _counts_as_waiting(result):
             return result
         self._pending_since = min(self._pending_since, began)
-        if self._clock.now() < self._pending_since + self._check.max_wait:
+        if self._is_running(self._pending_since, self._check.max_wait):
             error_type = Broken if result.broken else NotReady  # Not even a failure that is final may end a wait.
             return result._replace(cause=_delaying(result.cause, self._check.max_wait), error_type=error_type)
         self._shared.expired_delays[self._check.name] = [MAX_WAIT]
         return Result(State.READY, result.reason, result.cause or "`maxWait` has passed", result.remedy)
+
+    def _is_running(self, since: float, max_wait: float) -> bool:
+        return not self._shared.has_waited and self._clock.now() < since + max_wait
 
     def _begin_attempt(self) -> None:
         self._attempts.append(
@@ -155,7 +158,7 @@ class Prober:
             topic: known.get(topic, now) for topic in attempt.delays
         }
         delays = attempt.delays.items()
-        running = [delay for topic, delay in delays if now < self._delayed_since[topic] + delay.max_wait]
+        running = [delay for topic, delay in delays if self._is_running(self._delayed_since[topic], delay.max_wait)]
         if running and (not error or isinstance(error, Deferred)):
             weak, max_wait = running[0]
             return result_of(NotReady(weak.reason, _delaying(weak.cause, max_wait), weak.remedy))

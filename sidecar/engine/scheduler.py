@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
+from sidecar.base.debug import debug
 from sidecar.base.tasks import Tasks
 from sidecar.engine.gate import FRESH_FOR
 from sidecar.engine.prober import NewReads, Prober
@@ -43,6 +44,7 @@ class Job:
         self.latest_began = LONG_AGO  # When the latest probe began. That probe may still be running.
         self.changed = True  # Whether `result` has another state or reason than the result before it.
         self.is_due = False
+        self.is_nested = False
         self.trust_streams = self.next_trusts_streams = True
         self.woken = Signal()
         self.members: dict[int, Job] = {}  # The checks that are nested in this check.
@@ -78,7 +80,7 @@ class Scheduler:
             job.wake()
 
     async def _run(self, job: Job) -> None:
-        others = OtherChecks(job.others_are_ready, partial(self._run_nested, job))
+        others = OtherChecks(job.others_are_ready, partial(self._run_nested, job), job.is_nested)
         prober, same_since = Prober(job.check, self._clock, self._new_reads, self._shared, others), self._clock.now()
         try:
             while True:
@@ -90,6 +92,7 @@ class Scheduler:
                 job.result, job.began = result, began
                 if job.changed:
                     same_since = now
+                debug("probe", check=job.check.name, **result.fields(), seconds=round(now - began, 4))
                 job.on_result(job)
                 pause = job.check.interval or pause_after(result, now - began, now - same_since, prober.sent_requests)
                 if not job.is_due:
@@ -106,6 +109,7 @@ class Scheduler:
         for check in checks:
             if id(check) not in parent.members:
                 parent.members[id(check)] = self.start(check, member_answered, others_are_ready=lambda: True)
+                parent.members[id(check)].is_nested = True
         members, since = [parent.members[id(check)] for check in checks], parent.latest_began - FRESH_FOR
         for member in members:
             self.request(member, since, trust_streams=parent.trust_streams)

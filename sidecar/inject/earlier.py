@@ -27,6 +27,7 @@ class Sources(Object, omit_defaults=True):
     edited_services: list[str] = []  # They had `publishNotReadyAddresses: false`.
     early_route: bool | None = None  # What the user has chosen, if anything.
     dry_run: bool | None = None
+    skip: list[str] = []
     removed_probes: list[str] = []  # Those that the user has taken from the sidecar with a patch.
     undo: Record | None = None  # For the edits of the workload outside the sidecar's container.
 

@@ -19,6 +19,7 @@ from sidecar.inject.plan import Plan, make_plan
 from sidecar.inject.pod import gated_workload
 from sidecar.inject.rewrite import block_text
 from sidecar.inject.services import edited_services
+from sidecar.inject.skipping import refuse_unused
 
 # Checks that a note names.
 MAX_LISTED = 12
@@ -37,6 +38,10 @@ def add_gates(objects: list[Manifest], options: Options) -> Change:
     inventory.require_owned_crds()
     gates, notes = _choose_gates(inventory, options)
     planned = [(gate, make_plan(gate.operator, gate.earlier, gate.options)) for gate in gates]
+    remembered = {pattern for gate in gates for pattern in gate.earlier.sources.skip}
+    refuse_unused(
+        (pattern for pattern in options.skip or () if pattern not in remembered), [p.skips for _, p in planned]
+    )
     peers.refuse_cycles([(gate.operator, plan.config.checks) for gate, plan in planned])
     outcomes = []
     for gate, plan in planned:
@@ -99,13 +104,14 @@ def _outcome(gate: _Gate, plan: Plan) -> Outcome:
 
 def _inline_value(config: Config, earlier: Earlier) -> str:
     def contents(of: Config) -> object:
-        return set(of.early_route), {check.name: check for check in of.checks}
+        return of.deployment, set(of.early_route), {check.name: check for check in of.checks}
 
     if earlier.value and contents(config) == contents(earlier.config):
         text = inline.unescape(earlier.value)  # With any comments that the user has added.
     else:
-        routes = {"earlyRoute": list(config.early_route)} if config.early_route else {}
-        text = block_text(routes | {"checks": [check.to_config() for check in config.checks]})
+        settings = {"deployment": config.deployment, "earlyRoute": list(config.early_route)}
+        settings = {key: value for key, value in settings.items() if value}
+        text = block_text(settings | {"checks": [check.to_config() for check in config.checks]})
     value = inline.escape(text, earlier.value)
     loading.parse(text, "the checks that the input needs")  # The sidecar must not exit on them.
     return value

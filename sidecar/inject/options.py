@@ -20,3 +20,4 @@ class Options(NamedTuple):
     crds: Sequence[ConfiguredCheck | Manifest] | None = None  # By name, or whole.
     samples: Sequence[Manifest] | None = None
     config: Config | None = None
+    skip: list[str] | None = None

@@ -12,6 +12,7 @@ from sidecar.checks.api import ApiCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
 from sidecar.checks.objects import WEBHOOK_CONFIGURATIONS, AdmissionWebhook, ClientConfig, Crd, WebhookConfiguration
+from sidecar.checks.webhooks.evidence import LONG
 from sidecar.config.derived_checks import crd_check, view
 from sidecar.config.loading import Config, merge
 from sidecar.inject import peers
@@ -23,6 +24,7 @@ from sidecar.inject.inventory import conversion_clients, references_of
 from sidecar.inject.operator import Operator
 from sidecar.inject.options import Options
 from sidecar.inject.routing import Routing, choose_routing, why_no_early_route
+from sidecar.inject.skipping import Skips
 from sidecar.inject.timeline import Timeline
 from sidecar.inject.views import API_REGISTRATION, ApiService
 from sidecar.kube.resources import Resource
@@ -33,6 +35,7 @@ class Plan(NamedTuple):
     config: Config
     sources: Sources
     routing: Routing
+    skips: Skips
     notes: list[str]
 
 
@@ -57,11 +60,16 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
     # The manifests know more of a CRD than `--crd` does.
     in_manifests = {check.name for check in derived}
     crds = [check for check in crds if check.name not in in_manifests]
-    routing = choose_routing(operator, merge(derived, crds, samples, written), early=early_route)
+    skips = Skips(earlier.sources.skip if options.skip is None else options.skip)
+    derived, crds, samples, written = map(skips.without, (derived, crds, samples, written))
+    routing = choose_routing(operator, merge(derived, crds, samples, written), skips, early=early_route)
+    notes += (f"left out {name}, because of --skip" for name, patterns in skips.seen.items() if patterns)
     derived = [*(inventory.csv.for_both_versions(derived) if inventory.csv else derived), *routing.checks]
     added_routes = [name for name in routing.early_route if name not in users.early_route]
     config = Config(
-        early_route=(*added_routes, *users.early_route), checks=tuple(merge(derived, crds, samples, written))
+        deployment=operator.workload.metadata.name if operator.workload.kind == "Deployment" else "",
+        early_route=(*added_routes, *users.early_route),
+        checks=tuple(merge(derived, crds, samples, written)),
     )
     refuse_endless_checks(operator, config, unusable)
     lacks_dry_run = any(isinstance(check.check, CrdCheck) and not check.check.dry_run for check in derived)
@@ -84,8 +92,9 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
         routes=added_routes,
         early_route=None if early_route and not operator.is_in_csv else early_route,  # Elsewhere it is the default.
         dry_run=dry_run,
+        skip=skips.patterns,
     )
-    return Plan(config, sources, routing, notes)
+    return Plan(config, sources, routing, skips, notes)
 
 
 def _from_manifests(
@@ -120,7 +129,8 @@ def _from_manifests(
             notes.append(f"left out APIService {api.metadata.name}: {why}")
         else:
             service = api.spec.service.name if operator.own_service(api.spec.service) else ""
-            checks.append(ConfiguredCheck("api", ApiCheck(f"{api.spec.group}/{api.spec.version}", service)))
+            served = ApiCheck(f"{api.spec.group}/{api.spec.version}", service)
+            checks.append(ConfiguredCheck("api", served, max_wait=LONG))  # The operator may work without its API.
     return [check for check in checks if check.name not in left_out], unusable, notes
 
 

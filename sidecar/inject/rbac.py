@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sidecar.base.manifests import Manifest, name_of
 from sidecar.checks.objects import PODS, SERVICES
+from sidecar.checks.replacement import DEPLOYMENTS
 from sidecar.config.loading import Config
 from sidecar.inject.accounts import READ
 from sidecar.inject.earlier import Sources
@@ -26,6 +27,8 @@ def objects_for(operator: Operator, config: Config, sources: Sources) -> tuple[l
     needs = [needed for check in config.checks for needed in check.check.permissions(install)]
     needs += (needed for service in config.early_route for needed in early_route_permissions(operator, service))
     needs.append(EVENTS.permission(["create"], namespace=operator.namespace))
+    if config.deployment:
+        needs.append(DEPLOYMENTS.permission(["get"], config.deployment, operator.namespace))
     # A write that the account has already is not granted again, so the policy cannot take it for the gate's.
     permissions = [needed for needed in needs if READ.issuperset(needed.verbs)]
     permissions += filter(None, (operator.lacks(needed) for needed in needs if not READ.issuperset(needed.verbs)))

@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Sequence
 
+from sidecar.base.errors import UsageError
 from sidecar.base.manifests import Manifest
+from sidecar.checks.objects import removal_command
 from sidecar.inject import release_0_1_0
 from sidecar.inject.change import Change, Outcome, change_for
 from sidecar.inject.choose import named_workloads
 from sidecar.inject.container import TOKEN_VOLUME
-from sidecar.inject.earlier import sources_of
+from sidecar.inject.earlier import earlier_run, sources_of
 from sidecar.inject.editor import Editor
 from sidecar.inject.inventory import Inventory
 from sidecar.inject.operator import Operator
@@ -50,6 +52,21 @@ def _without_gate(inventory: Inventory, workload: Workload) -> Outcome:
             f"warning: the release that gated {workload.title} kept no record of its edits; look at its "
             "minReadySeconds, preStop and terminationGracePeriodSeconds, and at its Service's publishNotReadyAddresses"
         )
+    notes += (
+        f"if the gate was stuck, Service {name} may still lead to pods that are not Ready; after the rollout, run: "
+        + removal_command("" if inventory.is_in_csv(workload) else workload.metadata.namespace, name)
+        for name in _early_route_of(inventory, workload) or sources.routes
+    )
+    if workload.kind == "StatefulSet":
+        notes.append(f"if the gate was stuck, delete the pod of {workload.title} that is not Ready, after the apply")
     operator = Operator(inventory, workload, workload.metadata.namespace, sources.owner)
     services, _ = edited_services(operator, [], sources.edited_services)
     return Outcome(operator, editor.manifest, [], services, notes)
+
+
+def _early_route_of(inventory: Inventory, workload: Workload) -> tuple[str, ...]:
+    """A gate whose configuration is broken can still be removed."""
+    try:
+        return earlier_run(inventory, workload).config.early_route
+    except (UsageError, ValueError):
+        return ()

@@ -18,6 +18,7 @@ from sidecar.inject.api_access import uses_kubeconfig
 from sidecar.inject.inventory import references_of, webhook_ports
 from sidecar.inject.operator import Operator
 from sidecar.inject.rbac import early_route_permissions
+from sidecar.inject.skipping import Skips
 from sidecar.inject.timeline import Timeline
 from sidecar.plugin.check import ConfiguredCheck
 
@@ -33,7 +34,9 @@ class Routing(NamedTuple):
     notes: list[str]
 
 
-def choose_routing(operator: Operator, checks: Sequence[ConfiguredCheck], *, early: bool | None) -> Routing:
+def choose_routing(
+    operator: Operator, checks: Sequence[ConfiguredCheck], skips: Skips, *, early: bool | None
+) -> Routing:
     inventory = operator.inventory
     called = [reference for reference in inventory.webhook_references if not operator.is_left_to_peer(reference)]
     routes = dict.fromkeys([*_own_routes(operator, called), *_guessed_routes(operator, checks)])
@@ -50,7 +53,9 @@ def choose_routing(operator: Operator, checks: Sequence[ConfiguredCheck], *, ear
     early_route = {check.check.service for check in checks if isinstance(check.check, ApiCheck)} - {""}
     route_checks = []
     for route in routes:
-        if why := why_no_early_route(operator, route.service, early):
+        if skips.has(f"route/{route.label()}"):
+            untested[route.service] = "its check is skipped"
+        elif why := why_no_early_route(operator, route.service, early):
             untested[route.service] = why
         elif operator.is_in_csv:
             untested[route.service] = "a bundle cannot hold a test webhook"

@@ -99,6 +99,11 @@ def warnings(operator: Operator) -> Iterator[str]:
             "warning: the strategy lets every pod be unavailable, so the workload is Available with no pod, which no "
             "gate can prevent; set maxUnavailable to 0, or wait with `kubectl rollout status`"
         )
+    if workload.kind == "StatefulSet" and workload.spec.pod_management_policy == "OrderedReady":
+        yield (
+            "warning: with the podManagementPolicy OrderedReady, a StatefulSet does not replace a pod whose gate is "
+            "stuck; after you have applied a fix, delete that pod"
+        )
     for version in ("autoscaling/v1", "autoscaling/v2"):
         for scaler in (view(m, _Autoscaler) for m in operator.inventory.of(version, "HorizontalPodAutoscaler")):
             target, metrics = scaler.spec.scale_target_ref, scaler.spec.metrics

@@ -110,6 +110,7 @@ class WorkloadSpec(Object):
     replicas: int = 1
     volume_claim_templates: list[WithMetadata] = []
     min_ready_seconds: int = 0
+    pod_management_policy: str = "OrderedReady"
     strategy: Strategy = msgspec.field(default_factory=Strategy)
 
 

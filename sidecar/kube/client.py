@@ -9,6 +9,7 @@ from weakref import WeakSet
 
 import aiohttp
 
+from sidecar.base.debug import debug
 from sidecar.base.errors import describe
 from sidecar.base.network import read_up_to
 from sidecar.base.not_ready import Forbidden, NotReady, ServerError, Unknown
@@ -134,6 +135,7 @@ class Client:
                 timeout=aiohttp.ClientTimeout(total, None, silence, connect_timeout, ceil_threshold=float("inf")),
             ) as response:
                 self._responses.add(response)
+                debug("API request", method=request.method, url=str(response.url), status=response.status)
                 yield response
 
     @contextmanager

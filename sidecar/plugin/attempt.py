@@ -17,6 +17,7 @@ Enough = Callable[[list[Result]], bool]
 class OtherChecks(NamedTuple):
     are_ready: Callable[[], bool]  # Whether every other check is ready, or has reached its last step.
     run_nested: Callable[[Sequence[ConfiguredCheck], Enough], Awaitable[list[Result]]]
+    is_nested: bool  # Whether this check is part of another.
 
 
 class Delay(NamedTuple):

@@ -215,6 +215,11 @@ def gate_of(context: Context) -> Shared:
     return context._attempt.shared
 
 
+def is_plain_check(context: Context) -> bool:
+    """Whether the check is neither inverted nor part of another check. It is not part of the plugin API."""
+    return not (context.is_inverted or context._attempt.others.is_nested)
+
+
 class _KeepFailed(NamedTuple):
     cause: str
 

@@ -1,5 +1,6 @@
 """What the checks of one gate know about that gate, and about each other."""
 
+import asyncio
 from collections import defaultdict
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -49,6 +50,10 @@ class Route:
 class Shared:
     is_sidecar: bool = False  # False for `wait` and `check`, which keep no pod unready.
     has_opened: bool = False  # Whether the gate has ever opened in this pod.
+    has_waited: bool = False  # For `check` beside a gate that has opened: every delay has passed already.
+    deployment: str = ""  # This pod's own.
+    is_replacement: bool | None = None  # Whether that had finished its rollout at the start. None until it is read.
+    reading_deployment: asyncio.Lock = field(default_factory=asyncio.Lock)
     routes: dict[str, Route] = field(default_factory=dict)  # For each Service in `earlyRoute`.
     expired_delays: dict[str, list[str]] = field(default_factory=dict)  # By check, the topics that are warnings now.
     topics: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))

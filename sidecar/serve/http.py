@@ -9,6 +9,7 @@ from typing import Any
 
 from aiohttp import web
 
+from sidecar.base.debug import debug
 from sidecar.base.tasks import Tasks
 
 # Open connections. One more closes the oldest, so that the kubelet always gets in.
@@ -76,6 +77,7 @@ class Server(web.Server):
         assert isinstance(request.protocol, _Connection)
         request.protocol.request_arrived()
         response = await self._answer(request)
+        debug("request", method=request.method, path=request.raw_path, status=response.status)
         if not self.keep_alive:
             response.force_close()
         return response

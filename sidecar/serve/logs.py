@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import structlog
 
+from sidecar.base import debug
 from sidecar.base.errors import describe
 from sidecar.serve.settings import Settings
 
@@ -22,8 +23,11 @@ class _Output:
     debug = info = warning = error = write
 
 
-class _Libraries(logging.Handler):
+class _OtherLoggers(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
+        if record.name == debug.logger.name:
+            log.debug(record.msg, **{key: value for key, value in vars(record)["fields"].items() if value != ""})
+            return
         error = record.exc_info and record.exc_info[1]
         log.warning(record.getMessage(), logger=record.name, **({"cause": describe(error)} if error else {}))
 
@@ -41,5 +45,6 @@ def configure(settings: Settings) -> None:
         logger_factory=_Output,
         cache_logger_on_first_use=True,
     )
-    logging.basicConfig(handlers=[_Libraries()], level=logging.WARNING)
+    logging.basicConfig(handlers=[_OtherLoggers()], level=logging.WARNING)
+    debug.logger.setLevel(settings.log_level.upper())
     logging.getLogger("aiohttp.server").disabled = True  # Anyone can send nonsense to the port.

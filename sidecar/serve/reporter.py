@@ -2,6 +2,7 @@
 
 from time import monotonic
 
+from sidecar.base.not_ready import NotListening
 from sidecar.engine.gate import Gate
 from sidecar.plugin.results import Result, State
 from sidecar.serve.events import OPEN, WAITING, WARNING, Events
@@ -10,6 +11,8 @@ from sidecar.serve.saved import CheckHistory, Saved
 
 # Seconds between two reminders that the gate is still closed. The gap doubles from the first to the second.
 FIRST_REMINDER, LAST_REMINDER = 2.0, 60.0
+# Seconds after which a closed gate seems stuck. It is the time of the fourth reminder, which still gets an Event.
+STUCK_AFTER = 30
 # Checks that a reminder names.
 MAX_LISTED = 10
 
@@ -30,7 +33,7 @@ class Reporter:
         history.state, history.summary = result.state, summary
         if result.state is State.READY and history.time_to_ready is None:
             history.time_to_ready = monotonic() - self._saved.started_at
-        write = log.warning if result.broken or result.is_warning or result.state is State.UNKNOWN else log.info
+        write = log.warning if result.is_warning or self._is_unusual_error(result) else log.info
         write(f"check {result.state}", **_fields(name, result))
         if result.is_warning:
             self._events.post(
@@ -58,10 +61,26 @@ class Reporter:
         self._remind_at = monotonic() + self._gap
         listed = list(waiting.items())[:MAX_LISTED]
         waited = round(monotonic() - self._closed_at)
-        log.info("still waiting", waited=waited, count=len(waiting), checks=[_fields(*pair) for pair in listed])
+        is_stuck = waited >= STUCK_AFTER
+        write = log.warning if is_stuck else log.info
+        write("still waiting", waited=waited, count=len(waiting), checks=[_fields(*pair) for pair in listed])
         more = f" and {len(waiting) - MAX_LISTED} more" if len(waiting) > MAX_LISTED else ""
         summary = ", ".join(f"{name} ({result.reason})" for name, result in listed)
-        self._events.post(WAITING, f"Waiting for {summary}{more}")
+        is_silent = any(issubclass(result.error_type, NotListening) for result in waiting.values())
+        advice = f"The webhook does not listen; {NotListening.ADVICE}. " if is_stuck and is_silent else ""
+        self._events.post(WAITING, f"{advice}Waiting for {summary}{more}")
+
+    def report_ignored(self, results: dict[str, Result]) -> None:
+        """For the checks that READYGATE_OPEN_AFTER has overruled."""
+        for name, result in results.items():
+            log.warning("check ignored", **_fields(name, result))
+
+    def _is_unusual_error(self, result: Result) -> bool:
+        """Webhooks and the way to the API server often fail while a pod starts. If that lasts, a reminder warns."""
+        is_unknown = result.state is State.UNKNOWN
+        is_starting = self._saved.time_to_open is None
+        is_usual = is_starting and (is_unknown or result.calls_operator or result.reached_last_step)
+        return (result.broken or is_unknown) and not is_usual
 
     def _begin_waiting(self) -> None:
         self._closed_at, self._gap = monotonic(), FIRST_REMINDER

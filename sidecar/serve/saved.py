@@ -16,6 +16,7 @@ class Saved(msgspec.Struct):
     started_at: float  # By the monotonic clock, which all processes share.
     was_open: bool = False
     forced_open: str = ""  # If READYGATE_OPEN_AFTER has opened the gate: what it was still waiting for.
+    is_replacement: bool | None = None
     time_to_open: float | None = None
     checks: dict[str, CheckHistory] = {}
     expired_delays: dict[str, list[str]] = {}

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import signal
 import time
+from collections.abc import Sequence
 from functools import partial
 
 import msgspec
@@ -18,6 +19,7 @@ from sidecar.config.loading import Config, merge
 from sidecar.engine.engine import Engine
 from sidecar.kube.access import Access
 from sidecar.kube.cluster import Cluster
+from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.reads import Reads
 from sidecar.plugin.results import MAX_CAUSE, Result
 from sidecar.plugin.shared import Shared
@@ -62,10 +64,17 @@ class Worker:
         self._handover, self._access, self._clock = handover, access, Clock()
         self._saved = msgspec.json.decode(handover.saved, type=Saved) if handover.saved else Saved(self._clock.now())
         access.requests = self._saved.api_requests
-        cluster = Cluster(access, self._clock, tasks)
-        shared = Shared(is_sidecar=True, has_opened=handover.has_opened, expired_delays=self._saved.expired_delays)
+        self._tasks, cluster = tasks, Cluster(access, self._clock, tasks)
+        self._shared = shared = Shared(
+            is_sidecar=True,
+            has_opened=handover.has_opened,
+            is_replacement=self._saved.is_replacement,
+            expired_delays=self._saved.expired_delays,
+        )
         self._routes = EarlyRoutes(cluster, shared, self._clock, tasks)
-        self._engine = Engine(self._clock, tasks, partial(Reads, cluster), shared, was_open=self._saved.was_open)
+        self._new_engine = partial(Engine, self._clock, tasks, partial(Reads, cluster))
+        self._engine = self._new_engine(shared, was_open=self._saved.was_open)
+        self._checks: Sequence[ConfiguredCheck] = ()
         self._events = Events(access, tasks, self._saved.events_sent)
         self._reporter = Reporter(self._engine.gate, self._events, self._saved)
         self._engine.observers += [self, self._reporter]
@@ -107,12 +116,11 @@ class Worker:
         clock, engine, saved = self._clock, self._engine, self._saved
         collected_at = clock.now()
         while True:
-            if (
-                news := (saved.was_open, saved.seen_config, saved.forced_open)
-            ) != self._saved_for:  # In case this worker dies.
+            news = (saved.was_open, saved.seen_config, saved.forced_open, self._shared.is_replacement)
+            if news != self._saved_for:  # In case this worker dies.
                 self._saved_for = news
                 self._save()
-            if clock.now() >= self._force_open_at():
+            if clock.now() >= self._force_open_at() and not await engine.ask(0):  # That waits for the first results.
                 self._force_open()
             await clock.wait(self._stop, until=min(clock.now() + TICK, self._force_open_at()))
             if self._stop.done():
@@ -136,11 +144,23 @@ class Worker:
         return NEVER if is_open_already else saved.started_at + self._handover.settings.open_after
 
     def _force_open(self) -> None:
-        waiting = ", ".join(f"{name} ({result.reason})" for name, result in self._engine.gate.waiting().items())
-        self._saved.forced_open = f"the gate was opened without waiting for {waiting or 'its checks'}"[:MAX_CAUSE]
+        gate = self._engine.gate
+        failing = [name if name in gate.unanswered else f"{name} ({r.reason})" for name, r in gate.waiting().items()]
+        cause = f"the gate was opened without waiting for {', '.join(failing) or 'its checks'}"
+        self._saved.forced_open = cause[:MAX_CAUSE]
+        self._tasks.start(self._look_last_time(self._checks))
         self._configure(Config(checks=()))
 
+    async def _look_last_time(self, checks: Sequence[ConfiguredCheck]) -> None:
+        """The gate does not wait for this, but the log must say which checks fail."""
+        engine = self._new_engine(Shared(is_sidecar=True, deployment=self._shared.deployment))
+        engine.configure(checks)
+        await engine.look_once()
+        self._reporter.report_ignored(engine.gate.waiting())
+        engine.configure([])
+
     def _configure(self, config: Config) -> None:
+        self._checks, self._shared.deployment = config.checks, config.deployment or self._shared.deployment
         if self._saved.forced_open:
             config = stand_ins.forced_open(self._saved.forced_open)
         checks = merge(config.checks, self._routes.configure(config))
@@ -162,6 +182,7 @@ class Worker:
 
     def _save(self) -> None:
         cpu_seconds = self._saved.cpu_seconds + time.process_time()
+        self._saved.is_replacement = self._shared.is_replacement
         saved = replace(self._saved, api_requests=self._access.requests, cpu_seconds=cpu_seconds)
         self._handover.send(SAVED, msgspec.json.encode(saved).decode())
 

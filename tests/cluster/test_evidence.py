@@ -4,7 +4,6 @@ Each row is set up on the real API server. Then the gate's verdict is compared w
 """
 
 import ssl
-import sys
 
 import pytest
 
@@ -12,13 +11,8 @@ from tests.lab import objects
 from tests.lab.certificates import Certificate
 from tests.lab.local import eventually, free_port
 from tests.lab.objects import configuration, hook, instance, manifest, name_of
-from tests.lab.sidecar import AS_POD
+from tests.lab.sidecar import LONG, OPTIONAL, SHORT, with_shorter_delays
 
-SHORT, OPTIONAL, LONG = 1.5, 2, 2.5  # In place of 10, 30 and 60 seconds.
-WITH_SHORTER_DELAYS = (
-    "from sidecar.checks.webhooks import evidence;"
-    f"evidence.SHORT, evidence.OPTIONAL_ROUTE, evidence.LONG = {SHORT}, {OPTIONAL}, {LONG};{AS_POD}"
-)
 ADMISSION = "admissionregistration.k8s.io/v1"
 PASSES, HOLDS = "passes", "holds"
 ACCEPTED = "accepted"
@@ -322,8 +316,7 @@ def test_the_gate_agrees_with_a_real_apply(api, pod, create, make_webhook, start
     eventually(lambda: real in install.real_apply())
 
     # On a busy machine, a shortened delay could end before a healthy webhook has answered.
-    source = AS_POD if expected == PASSES else WITH_SHORTER_DELAYS
-    sidecar = start(config, pod=pod, program=[sys.executable, "-c", source, pod.folder])
+    sidecar = start(config, pod=pod, program=None if expected == PASSES else with_shorter_delays(pod))
     if expected == HOLDS:
         sidecar.logs(event="still waiting")
         assert sidecar.status(LONG) == 503

@@ -41,3 +41,4 @@ def test_it_gates_an_operator_written_with_kopf(api, plane, as_admin, stack, def
     sidecar.opens(60)
     assert api.dry_run(small).status == 201
     assert "too big" in api.dry_run(big).json()["message"]
+    assert "WebhookFailed" not in sidecar.text and "BadStatus" not in sidecar.text

@@ -1,5 +1,7 @@
 """What the gate's permissions let the operator's account do. The tests act as that account."""
 
+import time
+
 import pytest
 
 from tests.lab import kustomize, objects
@@ -59,6 +61,7 @@ class Install:
         """The API server loads policies once a second. Until then, a real write gets through."""
         probe = instance(self.definition, name="readygate-probe", namespace=self.namespace)
         eventually(lambda: self.write(probe) == CONFINED)
+        time.sleep(2)  # That refusal may have come from the policy of an earlier test.
         self.plane.api.delete(probe)
 
     def patch_service(self, patch, query=""):
@@ -108,7 +111,7 @@ def test_each_object_of_a_check_can_be_written_only_as_a_dry_run(api, install, t
     made_up.append(instance(install.cluster_definition, name="readygate-probe"))
     for item in [*made_up, *kept, sample]:
         eventually(lambda item=item: install.write(item, "&dryRun=All") == ALLOWED)
-        assert install.write(item) == CONFINED
+        assert install.write(item) == CONFINED, item
         api.apply(item)  # Now it would be an update.
         assert install.write(item | {"metadata": item["metadata"] | {"labels": {"a": "b"}}}) == CONFINED
         api.delete(item)

@@ -33,7 +33,7 @@ class Served:
         self.hooks = create(configuration(hook(self.webhook.by_service(), self.definition)))
         workload = objects.workload(name="operator", namespace=pod.namespace)
         self.items = gate([self.definition, self.service, self.hooks, workload]).objects
-        self.test = create(next(item for item in self.items if name_of(item).startswith("readygate.")))
+        self.test = create(next(item for item in self.items if "route.readygate.local" in str(item.get("webhooks"))))
         api.apply(self.service)
         pod.grant_everything()
         pod.set_status(operator=True)

@@ -119,7 +119,7 @@ async def test_the_review_is_shaped_like_the_api_servers_own(api, checking, crea
     assert ours["request"].keys() == real["request"].keys()
     differing = {key for key, value in ours["request"].items() if value != real["request"][key]}
     assert differing == {"uid", "userInfo", "object", "options"}
-    assert ours["request"]["userInfo"]["username"] == "readygate"
+    assert (ours["request"]["userInfo"]["username"], ours["request"]["object"]) == ("readygate", None)
     assert headers["User-Agent"].startswith("readygate/")
 
 

@@ -14,11 +14,8 @@ from tests.lab.objects import name_of
 from tests.lab.sidecar import write_checks
 from tests.lab.tunnel import Tunnel
 
-SITUATIONS = {}
-
-
-def situation(function):
-    SITUATIONS[function.__name__] = function
+SITUATIONS = []
+situation = SITUATIONS.append
 
 
 def first_apply(install, definition, items):
@@ -96,9 +93,9 @@ def a_ready_pod_that_lacks_the_port(install):
     assert first_apply(install, definition, [workload, service, configuration]) == ACCEPTED
 
 
-@pytest.mark.parametrize("name", SITUATIONS)
-def test_the_first_apply_is_accepted(slow_proxy, new_install, name):
-    side_by_side(SITUATIONS[name], new_install(), new_install())
+def test_the_first_apply_is_accepted_in_each_situation(slow_proxy, new_install):
+    for _ in range(2):
+        side_by_side(lambda happen: happen(new_install()), *SITUATIONS)
 
 
 def test_two_operators_whose_webhooks_cover_each_others_kinds(slow_proxy, new_install):

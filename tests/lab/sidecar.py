@@ -28,6 +28,15 @@ AS_POD = (
 )
 
 
+SHORT, OPTIONAL, LONG = 1.5, 2, 2.5  # In place of the delays of 10, 30 and 60 seconds.
+
+
+def with_shorter_delays(pod):
+    """The command for a sidecar in that pod."""
+    delays = f"evidence.SHORT, evidence.OPTIONAL_ROUTE, evidence.LONG = {SHORT}, {OPTIONAL}, {LONG}"
+    return [sys.executable, "-c", f"from sidecar.checks.webhooks import evidence; {delays}; {AS_POD}", pod.folder]
+
+
 def command(pod=None):
     return [sys.executable, "-c", AS_POD, str(pod.folder)] if pod else [READYGATE]
 

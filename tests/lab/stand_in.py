@@ -4,6 +4,10 @@ It speaks TLS and plain HTTP on each port, and keeps its connections alive, as a
 
     LATE        seconds before it listens on PORTS; it listens on HEALTH at once
     DENY, MARK  deny every object, or add the annotation `marked` to it
+    FORBID_API  answer 403 for the aggregated API
+    PANIC       hang up on an object that has no defaults, and say so in the log
+    SELF_FIRST  a Service of its own that it must reach before it listens
+    LEADER_ONLY listen only while it holds a lock, which is free when the holder's pod has gone
     REGISTER    a webhook configuration that it creates, REGISTER_AFTER seconds after it listens
 """
 
@@ -39,7 +43,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         root, *rest = self.path.partition("?")[0].strip("/").split("/")
-        if root == "openapi" or (root == "apis" and not rest):
+        if root == "apis" and setting("FORBID_API"):
+            self.answer({}, 403)
+        elif root == "openapi" or (root == "apis" and not rest):
             self.answer({}, 404)
         elif len(rest) == 2:
             self.answer({"kind": "APIResourceList", "groupVersion": "/".join(rest), "resources": [REPORTS]})
@@ -49,6 +55,10 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = review.pop("request")
+        if setting("PANIC") and request.get("object") and not request["object"]["metadata"].get("uid"):
+            print("panic", flush=True)
+            self.close_connection = True
+            return
         response = {"uid": request["uid"], "allowed": not setting("DENY"), "result": {"status": "Success"}}
         if wanted := request.get("desiredAPIVersion"):
             response["convertedObjects"] = [item | {"apiVersion": wanted} for item in request["objects"]]
@@ -96,6 +106,17 @@ def retry(action):
             time.sleep(0.5)
 
 
+def lead():
+    namespace = f"/api/v1/namespaces/{(ACCOUNT / 'namespace').read_text()}"
+    try:
+        api("POST", f"{namespace}/configmaps", {"metadata": {"name": "lock"}, "data": {"holder": setting("HOSTNAME")}})
+    except OSError:
+        pods = [pod["metadata"]["name"] for pod in api("GET", f"{namespace}/pods")["items"]]
+        if api("GET", f"{namespace}/configmaps/lock")["data"]["holder"] not in pods:
+            api("DELETE", f"{namespace}/configmaps/lock")
+        raise
+
+
 def register():
     configuration = json.loads(setting("REGISTER"))
     collection = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations"
@@ -107,6 +128,10 @@ tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
 tls.load_cert_chain("/certs/tls.pem")
 listen(setting("HEALTH", ""))
 time.sleep(float(setting("LATE", "3")))
+if service := setting("SELF_FIRST"):
+    retry(lambda: socket.create_connection((setting(f"{service}_SERVICE_HOST"), 8081), 1).close())
+if setting("LEADER_ONLY"):
+    retry(lead)
 listen(setting("PORTS", "9443"))
 if setting("REGISTER"):
     time.sleep(float(setting("REGISTER_AFTER", "0")))

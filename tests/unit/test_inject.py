@@ -55,6 +55,7 @@ def test_what_it_adds():
     assert "publishNotReadyAddresses" not in output.one("Service")["spec"]
     assert output.rules("Role") == {
         ("events", "create"),
+        ("deployments", "get", "gizmo"),
         ("services", "patch", "gizmo-webhook"),
         ("pods", "list watch"),
         ("gizmos", "create patch", "readygate-probe"),
@@ -142,6 +143,7 @@ def test_rbac_follows_from_the_checks(tmp_path):
         ("certificates", "list watch", "c"),
         ("configmaps", "create patch", "readygate-probe"),
         ("events", "create"),
+        ("deployments", "get", "gizmo"),
         ("services", "patch", "gizmo-webhook"),
         ("gizmos", "create patch", "readygate-probe"),
         # For the conversion webhook that own.b.c may turn out to have.
@@ -313,7 +315,7 @@ def test_an_api_service_becomes_a_check():
     ]
     output = gate(source)
     assert (output.checks[-1], output.early_route) == (
-        {"api": {"resource": "metrics.test/v1", "service": "op"}},
+        {"api": {"resource": "metrics.test/v1", "service": "op"}, "maxWait": "60s"},
         ["op"],
     )
     assert "left out APIService" in gate(source, "--no-early-route").notes

@@ -42,7 +42,10 @@ def test_the_sidecar_and_its_permissions_go_into_the_csv(version):
         {"admission": found_by | {"services": ["op-service"], "port": 9443}}
         for found_by in ({"selector": selector}, {"name": "validatingadmission.op.test"})
     ]
-    assert configs(text)["api"]["checks"][1] == {"api": {"resource": "x.y/v1", "service": "api-service"}}
+    assert configs(text)["api"]["checks"][1] == {
+        "api": {"resource": "x.y/v1", "service": "api-service"},
+        "maxWait": "60s",
+    }
     install = olm.install_spec([changed])
     for key in ("permissions", "clusterPermissions"):
         assert [grant["serviceAccountName"] for grant in install[key]] == ["op", "api"]

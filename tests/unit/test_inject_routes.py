@@ -51,7 +51,7 @@ def test_each_port_is_tested_and_is_optional_only_if_all_its_webhooks_fail_open(
         configuration["webhooks"].append(objects.hook(client, definition, failurePolicy="Ignore"))
     output = gate([workload, service, configuration])
     assert routes_in(output) == {("op", 443): None, ("op", 8443): "30s"}
-    [tests] = [item["webhooks"] for item in output.objects if objects.name_of(item) == "readygate.ops.op"]
+    [tests] = [item["webhooks"] for item in output.objects if "route.readygate.local" in str(item.get("webhooks"))]
     assert [hook["clientConfig"] for hook in tests] == [
         {"service": {"namespace": "ops", "name": "op", "port": port}} for port in (443, 8443)
     ]
@@ -60,7 +60,7 @@ def test_each_port_is_tested_and_is_optional_only_if_all_its_webhooks_fail_open(
 def test_a_second_run_does_not_take_a_test_webhook_for_one_of_the_operators():
     first = gate(serving("op", objects.crd()))
     assert gate(first.text).text == first.text
-    [test] = [item for item in first.objects if objects.name_of(item) == "readygate.ops.op"]
+    [test] = [item for item in first.objects if "route.readygate.local" in str(item.get("webhooks"))]
     del test["metadata"]["annotations"]  # As if the library chart had made it.
     assert len(gate([*plain(), objects.service("op", "ops"), test]).checks) == 1
 

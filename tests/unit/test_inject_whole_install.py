@@ -7,7 +7,7 @@ import yaml
 
 from tests.lab import objects
 from tests.lab.injecting import attempt, configs_in, gate, plain, refusal, serving
-from tests.lab.sidecar import CASES, write_checks
+from tests.lab.sidecar import CASES, run, write_checks
 
 DEFINITION = objects.crd("widgets.example.com")
 
@@ -62,9 +62,16 @@ def test_each_server_is_gated_on_what_it_serves_and_on_the_crds(three):
     shared = {name: {"admission": {"name": "shared", "port": 9443, "services": [name]}} for name in "ab"}
     route = {name: {"route": {"service": name, "port": 443}} for name in "ab"}
     assert configs_in(output.text) == {
-        "a": {"earlyRoute": ["a"], "checks": [{"crd": crd | {"port": 9443}}, shared["a"], route["a"]]},
+        "a": {
+            "deployment": "a",
+            "earlyRoute": ["a"],
+            "checks": [{"crd": crd | {"port": 9443}}, shared["a"], route["a"]],
+        },
         "b": {"earlyRoute": ["b"], "checks": [plain_crd, shared["b"], route["b"]]},
-        "c": {"earlyRoute": ["c"], "checks": [plain_crd, {"api": {"resource": "x.y/v1", "service": "c"}}]},
+        "c": {
+            "earlyRoute": ["c"],
+            "checks": [plain_crd, {"api": {"resource": "x.y/v1", "service": "c"}, "maxWait": "60s"}],
+        },
     }
     assert ("minReadySeconds" in output.text, "to gate deployment/dashboard too" in output.notes) == (False, True)
     assert gate(output.text).text == output.text
@@ -188,3 +195,27 @@ def test_an_account_on_every_node_gains_no_right_on_a_kind_that_it_does_not_use(
         named = gate(source, "--deployment", name)
         assert [check["crd"].get("dryRun") for check in named.checks] == [None, True]
         assert "- widgets\n" not in yaml.safe_dump(named.all("Role"))
+
+
+def test_skip_leaves_out_checks_and_their_permissions_and_is_remembered(three):
+    output = gate(three, "--skip", "api/*", "--skip=route/b")
+    assert gate(output.text).text == gate(output.text, "--skip", "api/*", "--skip=route/b").text == output.text
+    assert names_in(output.text)["c"] == ["crd/widgets.example.com"]
+    assert [name for name, config in configs_in(output.text).items() if "earlyRoute" in config] == ["a"]
+    assert ("apiservices" in output.text, "left out api/x.y/v1, because of --skip" in output.notes) == (False, True)
+    assert names_in(gate(output.text, "--skip=").text) == names_in(gate(three).text)
+    assert "'apis/*' matches no check; the checks are: crd/widgets" in refusal(three, "--skip=apis/*")
+
+
+def test_only_a_deployment_can_tell_a_replacement_and_a_stateful_set_gets_a_warning(three):
+    output = gate(three)
+    assert [config.get("deployment") for config in configs_in(output.text).values()] == ["a", None, None]
+    assert objects.rule("apps", "deployments", "get", "a") in output.all("Role")[0]["rules"]
+    assert output.notes.count("OrderedReady") == output.notes.count("statefulset/c: warning") == 1
+    assert "OrderedReady" not in gate(plain(kind="StatefulSet", podManagementPolicy="Parallel")).notes
+
+
+def test_remove_says_how_to_clean_up_after_a_gate_that_was_stuck(three):
+    notes = run("inject", "--remove", stdin=gate(three).text).stderr
+    assert all(f"kubectl patch service {name} -n ops -p" in notes for name in "abc")
+    assert "delete the pod of statefulset/c" in notes

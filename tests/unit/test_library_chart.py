@@ -111,7 +111,7 @@ def test_the_rules_are_those_that_inject_makes_also_inside_any(chart, tmp_path):
         {"any": [{"any": {"checks": inner}}, {"resource": "Widget.example.com/w"}, {"resource": "deploy/db"}]},
         {"apply": {"object": objects.manifest("v1", "ConfigMap", "own"), "keepName": True}},
     ]
-    chart.render(checks=checks, earlyRoute=["op"], crdFiles=["crds/*"])
+    chart.render(checks=checks, earlyRoute=["op"], crdFiles=["crds/*"], deployment="op")
     (tmp_path / "c.yaml").write_text(chart.config)
     source = [definition, objects.workload(name="op", namespace="ops"), objects.service("op", "ops")]
     assert grants_in(chart.objects) == grants_in(gate(source, "--config", tmp_path / "c.yaml").objects)
@@ -137,7 +137,7 @@ def test_the_crds_of_the_chart_get_the_fingerprints_that_inject_makes(chart):
 def test_each_route_has_the_test_webhook_that_inject_makes(chart, tmp_path):
     long = "a" * 63
     checks = [{"route": {"service": long, "port": 9443}}, {"any": [{"route": "inner"}, {"tcp": ":1"}]}]
-    chart.render(checks=checks, earlyRoute=[long, "op"])
+    chart.render(checks=checks, earlyRoute=[long, "op"], deployment="op")
     assert chart.checks == [*checks, {"route": "op"}]
     (tmp_path / "c.yaml").write_text(chart.config)
     injected = gate([objects.workload(name="op", namespace="ops")], "--config", tmp_path / "c.yaml")

@@ -23,6 +23,7 @@ KINDS = [
     (["configmaps", "cm"], "v1", ""),
     (["nodes", "no"], "v1", ""),
 ]
+APIS = ["widgets.example.com", "widgets.example.com/v1", "metrics.k8s.io/v1beta1", "pods/v1"]
 SAMPLES = [objects.instance(WIDGETS), objects.instance(GADGETS), objects.manifest("v1", "ConfigMap")]
 
 
@@ -41,7 +42,7 @@ def webhook_checks(chance):
 
 def other_checks(chance):
     sample = {"apply": {"object": chance.choice(SAMPLES), "keepName": chance.random() < 0.5}}
-    checks = [*(resource_check(chance) for _ in range(6)), sample, {"api": "widgets.example.com"}]
+    checks = [*(resource_check(chance) for _ in range(6)), sample, {"api": chance.choice(APIS)}]
     checks = [check | {"name": str(number)} for number, check in enumerate(checks)]
     return [*checks[:3], {"any": checks[3:], "name": "any"}]
 
@@ -62,7 +63,7 @@ def test_the_chart_and_the_component_agree_with_inject(seed, tmp_path):
     (chart.folder / "crds/all.yaml").write_text(yaml.safe_dump_all([WIDGETS, GADGETS]))
     for_webhooks = webhook_checks(chance)
     checks = [*for_webhooks, *other_checks(chance)]
-    rendered = chart.render(checks=checks, earlyRoute=["widget-operator"], crdFiles=["crds/*"]).objects
+    rendered = chart.render(checks=checks, earlyRoute=["widget-operator"], crdFiles=["crds/*"], deployment="op").objects
     for part in (grants_in, policy_in, route_tests_in):
         assert part(rendered) == part(injected(checks, tmp_path))
 

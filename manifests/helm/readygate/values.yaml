@@ -1,11 +1,12 @@
 # Set these under `readygate:` in your chart's values.yaml.
-# Text in checks, earlyRoute, services, labels, env, envFrom, volumeMounts and the rules is a template.
+# Text in deployment, checks, earlyRoute, services, labels, env, envFrom, volumeMounts and the rules is a template.
 enabled: true
 
 # Required: the image that you built. Write it as text, or as {registry, repository, tag, digest, pullPolicy}.
 # image: registry.example.com/readygate:0.2.0
 imagePullPolicy: ""
 
+deployment: "" # The name of the pod's own Deployment. With it, a pod that only replaces another is less strict.
 checks: [] # As in the configuration file.
 pluginChecks: [] # Checks whose kinds come from plugins. The schema does not look inside them.
 # Your chart's CRDs, such as crds/*.yaml or templates/crds.yaml. The gate then requires this release's schema.

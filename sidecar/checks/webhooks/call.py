@@ -21,6 +21,7 @@ from sidecar import (
     read_up_to,
     tls_context,
 )
+from sidecar.base.not_ready import NotListening
 from sidecar.checks.objects import ClientConfig
 from sidecar.checks.webhooks.client_certificate import wants_client_certificate
 from sidecar.checks.webhooks.destinations import destinations
@@ -60,6 +61,8 @@ class Call:
     async def run(self, context: Context, port: int | None) -> None:
         """Raises NotReady unless the webhook works."""
         addresses, service = [Address.of(self._name, self._url.port or 443)], self._client.service
+        if service and port and context.pod:
+            context.calls_operator()
         if service and not self._client.ca_bundle:  # No public CA signs a Service's name.
             raise NotReady(
                 "NoCaBundle",
@@ -108,9 +111,13 @@ class Call:
             # In TLS 1.2, OpenSSL uses this alert for a missing client certificate, and for other things too.
             if has_connected or "ALERT_HANDSHAKE_FAILURE" in str(getattr(error, "os_error", "")):
                 raise ReviewFailed(failure.reason, failure.cause, failure.remedy) from None
+            if self.own_service and not isinstance(failure, Broken):
+                raise NotListening(failure.reason, failure.cause, NotListening.ADVICE) from None
             raise failure from None
         if status == 404:
             raise PathNotFound("BadStatus", f"{address} answered 404 at {self._url.path}", "check the webhook's path")
+        if status == 400 and b"object" in body.lower():  # This is how kopf denies a review that has no object.
+            return
         if not 200 <= status <= 206:
             raise ReviewFailed("BadStatus", f"{address} answered {status} at {self._url.path}")
         if len(body) > MAX_ANSWER:

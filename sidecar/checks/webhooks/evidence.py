@@ -20,6 +20,7 @@ HOLDS, WARNS, PASSES = math.inf, 0.0, None
 
 
 class Source(Enum):
+    INSTALL = auto()  # The CRDs, APIs and webhook configurations that belong to the operator.
     DIRECT_CALL = auto()
     ROUTE_TEST = auto()
     MADE_UP_OBJECT = auto()  # In a dry run.
@@ -36,6 +37,8 @@ class Meaning(Enum):
     NOT_CONFIGURED = auto()  # A webhook, a policy or a quota is still being set up.
     TIMED_OUT = auto()
     NOT_TESTED = auto()  # The request did not get as far as the webhook.
+    OTHER_SCHEMA = auto()
+    LARGER_SCHEMA = auto()  # It is probably newer than this release, but a release can also remove fields.
     FORBIDDEN = auto()
     API_ERROR = auto()
 
@@ -68,6 +71,15 @@ def longest_delay(evidence: Evidence, gate: Shared) -> float | None:
     is_only_test = not misses_this_pod and any(not route.tested_ports for route in routes)
 
     match evidence.source, evidence.meaning:
+        case Source.INSTALL, Meaning.NOT_SERVED:
+            return LONG if gate.is_replacement else HOLDS
+        case Source.INSTALL, _ if gate.is_replacement:
+            return PASSES
+        case Source.INSTALL, Meaning.LARGER_SCHEMA:
+            return PASSES if gate.has_opened else SHORT
+        case Source.INSTALL, _:
+            return HOLDS
+
         case Source.DIRECT_CALL, Meaning.NOT_CONFIGURED:  # What was not filled in when the gate opened never will be.
             return WARNS if gate.has_opened else LONG
         case Source.DIRECT_CALL, Meaning.ADMISSION_ERROR:

@@ -50,10 +50,10 @@ def conversion_review(webhook: ConversionWebhook, wanted: Resource) -> dict[str,
 
 
 def admission_review(webhook: AdmissionWebhook, subject: Subject, namespace: str) -> dict[str, Any]:
+    """It holds no object. Handlers deny such a review, but they may panic on an object that has no defaults."""
     rule, resource, subresource, _ = subject
     operation = next((name for name in _OPTIONS if name in rule.operations), "CREATE")
     place = {"name": PROBE_NAME} | ({"namespace": namespace} if resource.namespaced else {})
-    body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": place, "spec": {}}
     group_version = {"group": resource.group, "version": resource.version}
     kind, plural = group_version | {"kind": resource.kind}, group_version | {"resource": resource.plural}
     options = {"apiVersion": "meta.k8s.io/v1", "kind": _OPTIONS[operation], "dryRun": ["All"]}
@@ -66,8 +66,8 @@ def admission_review(webhook: AdmissionWebhook, subject: Subject, namespace: str
         **place,
         "operation": operation,
         "userInfo": {"username": "readygate", "groups": ["system:authenticated"]},
-        "object": None if operation == "DELETE" else body,
-        "oldObject": body if operation in ("UPDATE", "DELETE") else None,
+        "object": None,
+        "oldObject": None,
         "dryRun": True,
         "options": options if options["kind"] else None,
     }

@@ -5,13 +5,12 @@ agree without talking to each other, and any pod can finish what a killed pod be
 """
 
 import asyncio
-from contextlib import suppress
 from functools import partial
 
 from sidecar.base.addresses import Address
 from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
 from sidecar.base.not_ready import Broken, Forbidden, NoCredentials, NotReady, Unknown
-from sidecar.checks.objects import PODS
+from sidecar.checks.objects import PODS, removal_command
 from sidecar.kube.cluster import Cluster
 from sidecar.kube.messages import Throttled, Unreachable
 from sidecar.kube.store import Shape
@@ -34,6 +33,8 @@ READ_PERIOD = 2.0
 STEP_PERIOD, STEP_GROWTH = 0.25, 1 / 60
 # Seconds for one step. A patch passes through admission, where a webhook can hang.
 STEP_TIMEOUT = 5.0
+# Seconds to remove the field, so that SIGTERM still ends the sidecar within a second.
+GIVE_UP_TIMEOUT = 0.5
 # How often the field is set again after somebody else has removed it.
 MAX_OPENINGS = 4
 
@@ -49,6 +50,7 @@ class EarlyRoute:
         self._is_outdated = False
         self._waiting_since = self._ready_pod_since = NEVER
         self._openings = 0
+        self._is_closing = self._has_reported = False
         self._may_hold_field = shared.has_opened  # A worker that was killed may have left it set.
         address = listen.address()
         self._gate_port = address.port if isinstance(address, Address) else None
@@ -80,8 +82,10 @@ class EarlyRoute:
     async def give_up(self) -> None:
         """For SIGTERM, and for a Service that a reload has removed from `earlyRoute`."""
         if self._service and self._may_hold_field:
-            with suppress(NotReady):
-                await self._close(self._service)
+            try:
+                await asyncio.wait_for(self._close(self._service), GIVE_UP_TIMEOUT)
+            except (NotReady, TimeoutError) as error:
+                self._report_field_stays(error)
 
     @property
     def _editor(self) -> ServiceEditor:
@@ -176,9 +180,20 @@ class EarlyRoute:
         log.info("early route open", service=self.name)
 
     async def _close(self, service: LiveService) -> None:
+        self._is_closing = True
         self._take(await self._editor.give_up_field(service))
-        self._openings = 0
+        self._openings, self._is_closing, self._has_reported = 0, False, False
         log.info("early route closed", service=self.name)
+
+    def _report_field_stays(self, error: Exception) -> None:
+        if self._service and self._service.field_is_ours and not (self._has_reported or isinstance(error, NoService)):
+            self._has_reported = True
+            log.warning(
+                "early route not closed",
+                service=self.name,
+                cause=f"publishNotReadyAddresses could not be removed: {str(error) or 'the API server did not answer'}",
+                remedy=f"if it stays, run: {removal_command(self._service.metadata.namespace, self.name)}",
+            )
 
     def _take(self, service: LiveService) -> None:
         self._service, self._read_at, self._may_hold_field = service, self._clock.now(), service.field_is_ours
@@ -188,6 +203,8 @@ class EarlyRoute:
 
     def _fail(self, error: NotReady) -> None:
         self._route.obstacle, now = error.copy(), self._clock.now()
+        if self._shared.has_opened or self._is_closing:
+            self._report_field_stays(error)
         if isinstance(error, NoService):
             self._service = None
         if not self._service and isinstance(error, NoService | Forbidden | NoCredentials):

@@ -1,7 +1,6 @@
 """The early routes of one worker."""
 
 import asyncio
-from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from sidecar.base.clock import Clock
@@ -15,9 +14,6 @@ from sidecar.serve.logs import log
 
 if TYPE_CHECKING:
     from sidecar.serve.early_route.route import EarlyRoute
-
-# Seconds to remove the field, so that SIGTERM still ends the sidecar within a second.
-GIVE_UP_TIMEOUT = 0.5
 
 
 class EarlyRoutes:
@@ -60,5 +56,4 @@ class EarlyRoutes:
 
     async def _give_up(self, route: "EarlyRoute", task: asyncio.Task[None]) -> None:
         task.cancel()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(route.give_up(), GIVE_UP_TIMEOUT)
+        await route.give_up()

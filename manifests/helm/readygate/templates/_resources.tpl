@@ -15,6 +15,9 @@
   "services" (concat $values.earlyRoute $values.services | default list)
   "crds" (include "readygate.crds" $root | fromJson) }}
 {{- include "readygate.addRule" (list $state "Role" "" "events" "create" list) }}
+{{- with $values.deployment }}
+  {{- include "readygate.addRule" (list $state "Role" "apps" "deployments" "get" (list .)) }}
+{{- end }}
 {{- range $state.usersRules }}
   {{- if has "readygate-probe" (.resourceNames | default list) }}
     {{- include "readygate.confine" (list $state "" "" "readygate-probe") }}

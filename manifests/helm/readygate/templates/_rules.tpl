@@ -24,7 +24,7 @@
       {{- end }}
       {{- if eq $kind "any" }}
         {{- include "readygate.addRulesForChecks" (list $state $fields.checks) }}
-      {{- else if ne $kind "api" }}
+      {{- else }}
         {{- include (print "readygate.addRulesFor." $kind) (list $state $fields) }}
       {{- end }}
     {{- end }}
@@ -54,6 +54,16 @@
   {{- include "readygate.addRule" (list (first $) "ClusterRole" "admissionregistration.k8s.io" $plural "list watch" (list (last $).name)) }}
 {{- end }}
 {{- include "readygate.addRulesToFindWebhooks" . }}
+{{- end }}
+
+{{- define "readygate.addRulesFor.api" -}}
+{{- $parts := splitn "/" 2 (last .).resource }}
+{{- range $group := list $parts._0 ((splitn "." 2 $parts._0)._1 | default "") }}
+  {{- if and $parts._1 (contains "." $group) }}
+    {{- $name := printf "%s.%s" $parts._1 $group }}
+    {{- include "readygate.addRule" (list (first $) "ClusterRole" "apiregistration.k8s.io" "apiservices" "get" (list $name)) }}
+  {{- end }}
+{{- end }}
 {{- end }}
 
 {{- define "readygate.addRulesFor.route" -}}

@@ -3,7 +3,7 @@
 {{/* The values, with the templates in them rendered. Takes the root context. */}}
 {{- define "readygate.values" -}}
 {{- $values := .Values.readygate }}
-{{- $templates := pick $values "checks" "pluginChecks" "earlyRoute" "services" "labels" "env" "envFrom" "volumeMounts" "rules" "clusterRules" }}
+{{- $templates := pick $values "deployment" "checks" "pluginChecks" "earlyRoute" "services" "labels" "env" "envFrom" "volumeMounts" "rules" "clusterRules" }}
 {{- $rendered := (include "readygate.render" (list . $templates) | fromJson).value }}
 {{- range $key, $value := omit $values "global" }}
   {{- if not (hasKey $rendered $key) }}{{ $_ := set $rendered $key $value }}{{ end }}
@@ -68,5 +68,7 @@
   {{- if not (hasKey $tested .) }}{{ $checks = append $checks (dict "route" .) }}{{ end }}
 {{- end }}
 {{- if not $checks }}{{ fail "list the checks in readygate.checks, or set readygate.enabled to false" }}{{ end }}
-{{- dict "earlyRoute" $values.earlyRoute "checks" $checks | toYaml }}
+{{- $config := dict "earlyRoute" $values.earlyRoute "checks" $checks }}
+{{- with $values.deployment }}{{ $_ := set $config "deployment" . }}{{ end }}
+{{- toYaml $config }}
 {{- end }}
