@@ -139,6 +139,8 @@ def convert(request: Json) -> Json:
 
 
 def validate(request: Json) -> Json:
+    if not request.get("object"):  # controller-runtime denies such a request too.
+        return {"allowed": False, "status": {"code": 400, "message": "there is no object to judge"}}
     if count_in(request["object"]) > 10:
         return {"allowed": False, "status": {"message": "a widget has at most 10 replicas"}}
     return {"allowed": True}

@@ -9,7 +9,7 @@ from tests.lab import objects, plugins
 from tests.lab.certificates import Certificate
 from tests.lab.docs import blocks
 from tests.lab.local import free_port
-from tests.lab.sidecar import ROOT, run
+from tests.lab.sidecar import ROOT, run, with_shorter_delays
 
 
 async def test_the_examples_of_each_kind(api, plane, pod, start, create, webhook, tmp_path):
@@ -20,7 +20,7 @@ async def test_the_examples_of_each_kind(api, plane, pod, start, create, webhook
     for written, actual in {"8443": port, "50051": plane.etcd_port, "/run/catalog": tmp_path}.items():
         text = text.replace(written, str(actual))
     pod.grant_everything()
-    sidecar = start(text, pod=pod)
+    sidecar = start(text, pod=pod, program=with_shorter_delays(pod))
     assert sidecar.status() == 503
 
     definition = create(objects.crd("widgets.example.com", status=True))
@@ -29,7 +29,9 @@ async def test_the_examples_of_each_kind(api, plane, pod, start, create, webhook
     conditions = [{"type": "Ready", "status": "True"}, {"type": "Degraded", "status": "False"}]
     api.set_status(widget, size=2, phase="Running", conditions=conditions)
     api.apply(objects.manifest("v1", "Secret", "serving-cert", pod.namespace))
-    webhook.start().allows = lambda request: request["object"]["spec"].get("size", 0) <= 10
+    webhook.start().allows = lambda request: bool(request["object"]) and request["object"]["spec"].get("size", 0) <= 10
+    for service in ("widget-webhook", "injector"):
+        api.apply(objects.service(service, pod.namespace))
     create(objects.configuration(objects.hook(webhook.by_url(), definition), name="widget-operator"))
     ca.write(tmp_path, "ca")
     (tmp_path / "token").write_text("secret\n")

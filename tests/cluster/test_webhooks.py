@@ -146,7 +146,7 @@ async def test_many_webhooks_of_both_kinds_behind_one_endpoint(checking, create,
     eventually(lambda: len({path for path, _, _ in first.calls}) == len(hooks))
     requests = {path: review["request"] for path, _, review in first.calls}
     assert all(request["dryRun"] for request in requests.values())
-    assert (requests["/delete"]["object"], requests["/delete"]["oldObject"]["kind"]) == (None, "Widget")
+    assert (requests["/delete"]["operation"], requests["/delete"]["kind"]["kind"]) == ("DELETE", "Widget")
     assert (requests["/scale"]["subResource"], requests["/scale"]["operation"]) == ("scale", "UPDATE")
     assert "namespace" not in requests["/anything"]
 

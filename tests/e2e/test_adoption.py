@@ -1,5 +1,6 @@
 """Each way of adding the gate to the demonstration operator's ungated manifests."""
 
+import json
 import shutil
 
 import pytest
@@ -43,7 +44,8 @@ def test_inject_with_the_token_off_and_a_uid_of_the_clusters_choosing(demo, node
     )
     demo.install(demo.inject(items))
     assert demo.first_apply() == ACCEPTED
-    assert demo.run_in(demo.pods()[0], "readygate", "readygate", "check").count(" ready ") == 2
+    report = json.loads(demo.run_in(demo.pods()[0], "readygate", "readygate", "check", "-o", "json"))
+    assert {check["reason"] for check in report["checks"]} == {"Ready"}
     eventually(lambda: "ReadyGateOpen" in node.kubectl("describe", "pod", "-n", demo.namespace))
 
 
