@@ -89,7 +89,7 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [UPDATE]}
     objectSelector:
-      matchLabels: {readygate/route-test: widget-operator-443, readygate/namespace: widget-system}
+      matchLabels: {readygate/route-test: "443", readygate/namespace: widget-system}
     matchConditions:
       - {name: only-the-test, expression: "request.dryRun && request.name == 'widget-operator'"}
     failurePolicy: Fail

@@ -1,6 +1,7 @@
 """`admission`: each webhook of this validating or mutating configuration answers a dry-run review."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 from sidecar import Check, Context, Install, NotReady, Permission, Port, Resource, Unknown, all_of, is_dns_name
@@ -15,7 +16,8 @@ from sidecar.checks.replacement import read_rollout, report_missing
 from sidecar.checks.selectors import check_selector
 from sidecar.checks.webhooks import destinations, reviews
 from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
-from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
+from sidecar.checks.webhooks.known import record_webhooks
+from sidecar.plugin.shared import KnownWebhook
 
 
 class AdmissionCheck(Check, frozen=True):
@@ -61,15 +63,12 @@ class AdmissionCheck(Check, frozen=True):
         if found and not hooks:
             _wait_to_be_filled_in(context, NotReady("NoWebhooks", "the configuration has no webhooks yet"))
         known: list[KnownWebhook] = []
-        await all_of(
-            self._probe_webhook(context, hook, sort == "mutating", known)
-            for sort, hook in hooks
-            if self._covers(hook, namespace)
-        )
-        KnownWebhooks(context).record(repr(self), known)
-        await self.after_direct_calls(context, known)
+        hooks = [(sort, hook) for sort, hook in hooks if self._covers(hook, namespace)]
+        await all_of(self._probe_webhook(context, hook, sort == "mutating", known) for sort, hook in hooks)
+        record_webhooks(context, known)
+        await self.after_direct_calls(context, [hook for _, hook in hooks])
 
-    async def after_direct_calls(self, context: Context, webhooks: list[KnownWebhook]) -> None:
+    async def after_direct_calls(self, context: Context, webhooks: list[AdmissionWebhook]) -> None:
         """For a subclass that tests more."""
 
     async def _read(self, context: Context, resource: Resource, namespace: str) -> list[WebhookConfiguration]:
@@ -114,7 +113,10 @@ class AdmissionCheck(Check, frozen=True):
             evidence = Evidence(Source.DIRECT_CALL, meaning, is_optional=hook.fails_open or is_unused)
             weigh(context, error, evidence, f"{hook.name} {is_mutating}")
             has_delayed = True
-        known.append(KnownWebhook(hook.name, call.own_service, hook, is_mutating, has_delayed=has_delayed))
+        is_called_for = partial(hook.covers, "CREATE")
+        known.append(
+            KnownWebhook(hook.name, call.own_service, is_called_for, has_delayed, is_mutating, hook.fails_open)
+        )
 
 
 def _wait_to_be_filled_in(context: Context, error: NotReady) -> None:

@@ -8,12 +8,14 @@ from sidecar import (
     LIST_API_SERVERS,
     Check,
     Context,
+    Forbidden,
     Install,
     NotReady,
     Permission,
     Request,
     Resource,
     Response,
+    ServerError,
     Unknown,
     is_dns_label,
     is_dns_name,
@@ -25,6 +27,7 @@ from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
 from sidecar.plugin.shared import RouteState
 
 API_SERVICES = Resource("apiregistration.k8s.io", "v1", "apiservices", False)
+_CHECK_SERVER = "check the server behind that APIService"
 
 
 class _Status(Object):
@@ -62,9 +65,19 @@ class ApiCheck(Check, frozen=True):
         try:
             if not found:
                 raise await self._why_missing(context)
-            await context.require_discovery([found])
+            await self._require(context, found)
         except NotReady as error:
             self._report(context, error)
+
+    async def _require(self, context: Context, resource: Resource) -> None:
+        try:
+            await context.require_discovery([resource])
+        except (Forbidden, ServerError) as error:
+            # If the API server can show the APIService, the error came from the server behind it.
+            name = f"{resource.version}.{resource.group}"
+            if not await _available_condition(context, name):
+                raise
+            raise NotReady("KindNotServed", f"APIService {name} does not work: {error.cause}", _CHECK_SERVER) from None
 
     def _report(self, context: Context, error: NotReady) -> None:
         route = context.routes.get(self.service)
@@ -80,11 +93,10 @@ class ApiCheck(Check, frozen=True):
     async def _why_missing(self, context: Context) -> NotReady:
         cause = f"{self.resource} is not in discovery"
         for name in self._api_services():
-            request = Request(API_SERVICES.path(name=name), is_answer=lambda response: response.status in (403, 404))
-            if condition := await context.request(request, _available_condition):
+            if condition := await _available_condition(context, name):
                 cause += f", and APIService {name} has Available={condition.status}"
                 cause += f": {condition.reason}: {condition.message}"
-                return NotReady("KindNotServed", cause, "check the server behind that APIService")
+                return NotReady("KindNotServed", cause, _CHECK_SERVER)
         similar = await context.similar_resource(self.resource.partition("/")[0])
         remedy = f"did you mean {similar}?" if similar else "install the CRD for this kind, or check its APIService"
         return NotReady("KindNotServed", cause, remedy)
@@ -95,7 +107,12 @@ class ApiCheck(Check, frozen=True):
         return [f"{version}.{group}" for group in (name, name.partition(".")[2]) if version and "." in group]
 
 
-def _available_condition(response: Response) -> Condition | None:
+async def _available_condition(context: Context, name: str) -> Condition | None:
     """None for an APIService that is missing or hidden, or that the API server serves itself."""
-    conditions = response.decode(_ApiService).status.conditions if response.status < 300 else []
+    request = Request(API_SERVICES.path(name=name), is_answer=lambda response: response.status in (403, 404))
+    conditions = await context.request(request, _conditions_in)
     return next((c for c in conditions if c.type == "Available" and c.reason != "Local"), None)
+
+
+def _conditions_in(response: Response) -> list[Condition]:
+    return response.decode(_ApiService).status.conditions if response.status < 300 else []

@@ -26,7 +26,8 @@ from sidecar.checks.objects import CRDS, PROBE_NAME, WATCH, ConversionWebhook, C
 from sidecar.checks.replacement import read_rollout, report_missing
 from sidecar.checks.webhooks import destinations
 from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
-from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
+from sidecar.checks.webhooks.known import record_webhooks
+from sidecar.plugin.shared import KnownWebhook
 
 # Seconds that the API server gives a conversion webhook.
 CONVERSION_TIMEOUT = 30
@@ -96,10 +97,10 @@ class CrdCheck(Check, frozen=True):
         if not (crd.is_established and crd.served):
             return
         await context.remember("in discovery", crd.revision, lambda: context.require_discovery(crd.served))
-        if len(crd.served) == 1 and not (self.looks_at_schema() or crd.conversion_webhook):
-            context.confirm_by_discovery(crd.served)  # Discovery shows every change that could matter.
         if crd.conversion_webhook and self._covers(crd.conversion_webhook):
-            await self._call_conversion_webhook(context, crd, crd.conversion_webhook)
+            record_webhooks(context, [await self._call_conversion_webhook(context, crd, crd.conversion_webhook)])
+        else:
+            record_webhooks(context, [])
         if crd.dry_run and not context.has_opened:
             context.require_other_checks()  # Some operators fill in the rules of their webhooks at run time.
             await try_made_up_object(context, *crd.dry_run)
@@ -137,7 +138,9 @@ class CrdCheck(Check, frozen=True):
         error = NotReady("SchemaOutdated", cause, UPGRADE_IT, poll=False)
         weigh(context, error, Evidence(Source.INSTALL, meaning), "schema")
 
-    async def _call_conversion_webhook(self, context: Context, crd: _Summary, webhook: ConversionWebhook) -> None:
+    async def _call_conversion_webhook(
+        self, context: Context, crd: _Summary, webhook: ConversionWebhook
+    ) -> KnownWebhook:
         from sidecar.checks.webhooks.call import Call
         from sidecar.checks.webhooks.reviews import ReviewFailed, conversion_review
 
@@ -150,8 +153,11 @@ class CrdCheck(Check, frozen=True):
             meaning = Meaning.ADMISSION_ERROR if isinstance(error, ReviewFailed) else Meaning.WEBHOOK_UNREACHABLE
             weigh(context, error, Evidence(Source.DIRECT_CALL, meaning), "conversion")
             has_delayed = True
-        known = KnownWebhook(self.name, call.own_service, stored_version=crd.stored_version, has_delayed=has_delayed)
-        KnownWebhooks(context).record(f"crd/{self.name}", [known])
+
+        def needs_conversion(resource: Resource) -> bool:
+            return resource.full_name == self.name and resource.version != crd.stored_version
+
+        return KnownWebhook(self.name, call.own_service, needs_conversion, has_delayed)
 
     def _covers(self, webhook: ConversionWebhook | None) -> bool:
         """Whether this check waits for that conversion webhook."""

@@ -9,7 +9,7 @@ from grpclib.exceptions import ProtocolError, StreamTerminatedError
 from sidecar import Address, Broken, Check, Context, NotReady, Tls, dial_failure
 from sidecar.checks.headers import Headers, check_headers, read_headers
 
-_SERVING, _NOT_SERVING, _SERVICE_UNKNOWN = 1, 2, 3
+_STATUS_NAMES = {1: "SERVING", 2: "NOT_SERVING", 3: "SERVICE_UNKNOWN"}
 
 
 class GrpcCheck(Check, frozen=True):
@@ -31,10 +31,10 @@ class GrpcCheck(Check, frozen=True):
             raise self._meaning(error) from None
         except (OSError, ProtocolError, StreamTerminatedError) as error:
             raise dial_failure(self.address, error) from None
-        if status == _SERVICE_UNKNOWN:
+        said = _STATUS_NAMES.get(status, "UNKNOWN")
+        if said == "SERVICE_UNKNOWN":
             raise self._meaning(GRPCError(Status.NOT_FOUND))
-        if status != _SERVING:
-            said = "NOT_SERVING" if status == _NOT_SERVING else "UNKNOWN"
+        if said != "SERVING":
             raise NotReady("NotServing", f"{self.label()} says {said}")
 
     async def _ask(self) -> int:

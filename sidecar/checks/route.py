@@ -4,6 +4,7 @@ The check sends a dry run that only a test webhook matches. That webhook points 
 certificate there, so its call always fails. The error tells how far the call got.
 """
 
+import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 
@@ -22,15 +23,13 @@ from sidecar import (
 from sidecar.base.not_ready import Postponed
 from sidecar.checks.any import AnyCheck
 from sidecar.checks.dry_run.refusals import Refusal
-from sidecar.checks.dry_run.request import QUEUE_TIME, as_dry_run, growing_timeout, outcome_in
+from sidecar.checks.dry_run.request import as_dry_run, growing_timeout, outcome_in
 from sidecar.checks.objects import SERVICES, is_test_webhook
+from sidecar.checks.replacement import read_rollout
 from sidecar.checks.webhooks.destinations import check_services
 from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
-from sidecar.checks.webhooks.known import KnownWebhooks
+from sidecar.checks.webhooks.known import known_webhooks
 from sidecar.plugin.shared import RouteState
-
-# Characters of the Service's name that fit into a label's value beside a port. Manifests store that value.
-MAX_NAME_IN_LABEL = 57
 
 
 class RouteCheck(Check, frozen=True, omit_defaults=False):
@@ -45,8 +44,7 @@ class RouteCheck(Check, frozen=True, omit_defaults=False):
 
     def test_labels(self, namespace: str) -> dict[str, str]:
         """The dry run adds these to the Service, and the test webhook selects them."""
-        route = f"{self.service[:MAX_NAME_IN_LABEL]}-{self.port}"
-        return {"readygate/route-test": route, "readygate/namespace": namespace}
+        return {"readygate/route-test": str(self.port), "readygate/namespace": namespace}
 
     def permissions(self, install: Install) -> Iterator[Permission]:
         yield LIST_API_SERVERS
@@ -56,6 +54,7 @@ class RouteCheck(Check, frozen=True, omit_defaults=False):
         route = context.routes.get(self.service)
         if context.has_opened or (route and route.state is RouteState.READY_PODS):
             return
+        await read_rollout(context)  # A replacement does not wait for ever for its Service.
         if route and route.state is not RouteState.EARLY:
             report_closed_route(context, route)
         elif route and self.port not in route.service_ports:
@@ -90,7 +89,7 @@ class RouteCheck(Check, frozen=True, omit_defaults=False):
             needs=SERVICES.permission(["patch"], self.service, namespace),
             is_urgent=True,
         )
-        context.allow_time(QUEUE_TIME)
+        context.allow_time(math.inf)  # The request has a timeout of its own.
         return await context.request(as_dry_run(request, await growing_timeout(context)), outcome_in)
 
     def _report_no_route(self, context: Context, refusal: Refusal) -> None:
@@ -99,7 +98,7 @@ class RouteCheck(Check, frozen=True, omit_defaults=False):
         if context.pod and not routes:
             remedy = "if the Service leads only to this pod, list the Service in `earlyRoute`"
         error = NotReady("NoRoute", f"the API server cannot reach Service {self.service}: {refusal.message}", remedy)
-        webhooks = [webhook for webhook in KnownWebhooks(context) if webhook.own_service == self.service]
+        webhooks = [webhook for webhook in known_webhooks(context) if webhook.own_service == self.service]
         is_optional = bool(webhooks) and all(webhook.fails_open for webhook in webhooks)
         weigh(context, error, Evidence(Source.ROUTE_TEST, refusal.meaning, routes, is_optional=is_optional), "no route")
 

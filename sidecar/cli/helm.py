@@ -7,13 +7,12 @@ from pathlib import Path
 
 # Between Helm and this process there may be a wrapper script, and the shell that runs it.
 MAX_ANCESTORS = 4
-PIDFD_GETFD = 438  # The number of this system call on every architecture.
 
 
 def tell_user_of_helm(text: str) -> None:
     """If Helm runs this process, also writes the text to Helm's own standard error, or else to the terminal."""
     helm = _helm_process()
-    ways = [_borrowed_descriptor, _reopened_descriptor] if helm else []
+    ways = [_reopened_descriptor] if helm else []
     if helm or "HELM_PLUGIN_NAME" in os.environ:
         ways.append(lambda process: os.open("/dev/tty", os.O_WRONLY))
     for way in ways:
@@ -34,19 +33,8 @@ def _helm_process() -> int:
     return 0
 
 
-def _borrowed_descriptor(process: int) -> int:
-    """It shares Helm's position in a file, and works for a socket. Many systems allow this only to root."""
-    import ctypes
-
-    descriptor: int = ctypes.CDLL(None).syscall(PIDFD_GETFD, os.pidfd_open(process), 2, 0)
-    if descriptor < 0:
-        raise PermissionError
-    return descriptor
-
-
 def _reopened_descriptor(process: int) -> int:
-    descriptor = os.open(
-        f"/proc/{process}/fd/2", os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK
-    )  # A pipe may have no reader.
+    flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK  # Otherwise it would hang on a pipe that has no reader.
+    descriptor = os.open(f"/proc/{process}/fd/2", flags)
     os.set_blocking(descriptor, True)
     return descriptor

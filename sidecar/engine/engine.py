@@ -1,22 +1,22 @@
 """Connects the scheduler to the gate, and answers whoever asks whether the gate is open."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
 from sidecar.base.tasks import Tasks
 from sidecar.engine.gate import FRESH_FOR, Gate, GateState
-from sidecar.engine.prober import NewReads
 from sidecar.engine.scheduler import Job, Scheduler
 from sidecar.plugin.check import ConfiguredCheck
+from sidecar.plugin.reads import Reads
 from sidecar.plugin.results import Result, State
 from sidecar.plugin.shared import Shared
 
 # Seconds that a request waits for a closed gate to get missing results. It is within a probe's default timeout.
 MISSING_RESULTS_WAIT = 0.9
-# Anybody can send requests, and they cause probes. So two refreshes are this many seconds apart for each check,
-# up to a maximum. A request that comes sooner waits.
-REFRESH_GAP_PER_CHECK, MAX_REFRESH_GAP = 0.005, 2.0
+# Anybody can send requests, and they cause probes. So two refreshes are this many seconds apart for each check and for
+# each request to the API server, up to a maximum. A request that comes sooner waits.
+REFRESH_GAP_PER_CHECK, REFRESH_GAP_PER_REQUEST, MAX_REFRESH_GAP = 0.005, 0.02, 2.0
 
 
 class Observer(Protocol):
@@ -26,7 +26,7 @@ class Observer(Protocol):
 
 class Engine:
     def __init__(
-        self, clock: Clock, tasks: Tasks, new_reads: NewReads, shared: Shared, *, was_open: bool = False
+        self, clock: Clock, tasks: Tasks, new_reads: Callable[[], Reads], shared: Shared, *, was_open: bool = False
     ) -> None:
         """`was_open` is the last verdict of an earlier worker. It never opens the gate."""
         self.gate = Gate()
@@ -86,7 +86,7 @@ class Engine:
             if old and now >= self._next_refresh_at:
                 self._space_out_refreshes()
                 for job in old:
-                    self._scheduler.request(job, since)
+                    job.request(since)
             await self._clock.wait(self._operator_called.next(), until=self._next_refresh_at if old else NEVER)
 
     async def look_once(self) -> bool:
@@ -107,7 +107,8 @@ class Engine:
         self._operator_called.send()
 
     def _space_out_refreshes(self) -> None:
-        self._next_refresh_at = self._clock.now() + min(REFRESH_GAP_PER_CHECK * len(self._jobs), MAX_REFRESH_GAP)
+        gap = sum(REFRESH_GAP_PER_CHECK + REFRESH_GAP_PER_REQUEST * job.requests for job in self._jobs.values())
+        self._next_refresh_at = self._clock.now() + min(gap, MAX_REFRESH_GAP)
 
     def _start(self, check: ConfiguredCheck) -> Job:
         return self._scheduler.start(check, self._record, others_are_ready=lambda: self.gate.blocking <= {check.name})
@@ -131,10 +132,8 @@ class Engine:
             self._announce()
 
     def _probe_again(self, names: set[str]) -> None:
-        # A stream can stop with no error. Before the gate opens, every object is therefore listed again.
-        trust_streams = self.gate.state is not GateState.CONFIRMING
         for name in names if self._confirms else ():
-            self._scheduler.request(self._jobs[name], self.gate.since, trust_streams=trust_streams)
+            self._jobs[name].request(self.gate.since)
         if not self.gate.blocking:
             for name in self.gate.deferred:
                 job = self._jobs[name]

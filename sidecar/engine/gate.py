@@ -94,10 +94,15 @@ class Gate:
             (self.blocking, not is_ready and not result.reached_last_step),
             (self.deferred, result.is_deferred),
         ):
-            (names.add if belongs else names.discard)(name)
+            if belongs:
+                names.add(name)
+            else:
+                names.discard(name)
 
     def _begin_round(self, state: GateState, now: float, except_for: str | None = None) -> set[str]:
-        self.state, self.since = state, now - FRESH_FOR
+        # After a check has failed, all checks must pass together: no result from before its success counts.
+        self.since = now if self.state is GateState.CLOSED else now - FRESH_FOR
+        self.state = state
         self.to_confirm = {name for name, began in self._began.items() if began < self.since and name != except_for}
         self._open_if_confirmed()
         return set(self.to_confirm)

@@ -1,7 +1,7 @@
 """Decides when each check is probed. Nothing else starts a probe.
 
-A check that is not ready is probed again and again. A ready check is probed only when an object that it read
-changes, when a fresh result is requested, or at the `interval` that the user gave it.
+A check that is not ready is probed again and again, and when an object that it has read changes. A ready check is
+probed only when a fresh result is requested, or at the `interval` that the user gave it.
 """
 
 import asyncio
@@ -11,43 +11,38 @@ from functools import partial
 from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
 from sidecar.base.debug import debug
 from sidecar.base.tasks import Tasks
-from sidecar.engine.gate import FRESH_FOR
-from sidecar.engine.prober import NewReads, Prober
-from sidecar.plugin.attempt import Enough, OtherChecks
+from sidecar.engine.prober import Prober
+from sidecar.plugin.attempt import Enough, Surroundings
 from sidecar.plugin.check import ConfiguredCheck
+from sidecar.plugin.reads import Reads
 from sidecar.plugin.results import NOT_CHECKED, Result, State
 from sidecar.plugin.shared import Shared
 
 # Seconds between probes of a pending check. A server that starts is noticed after 25 ms on average.
-LOCAL_PERIOD = 0.05
-# The same for a check that asks the API server, which is shared with everybody else.
-API_PERIOD = 0.1
-# The period grows to this many seconds during a long wait.
-LONGEST_PERIOD = 1.0
-# Seconds of waiting after which the period is the longest. An error or an API request reaches it sooner.
-LOCAL_SLOW_DOWN, COSTLY_SLOW_DOWN = 1000, 50
-# The pause after a probe is at least this many times the probe's own duration, to limit the CPU that it takes.
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.05, 1.0
+# Between those, the pause is this share of the time that the check has waited so far.
+SHARE_OF_WAIT = 0.002
+# It is also at least this many times the probe's own duration, to limit the CPU that the check takes.
 PAUSE_PER_DURATION = 4
-# Seconds between probes of a check that only a change can wake. These probes keep the hints in the log current.
-SHORTEST_WATCHED_PERIOD, LONGEST_WATCHED_PERIOD = 5.0, 60.0
+# Seconds between probes of a check that only a change can help. These probes keep the hints in the log current.
+WATCHED_PAUSE = 5.0
 
 
 class Job:
     """The schedule of one check."""
 
-    def __init__(
-        self, check: ConfiguredCheck, on_result: "Callable[[Job], None]", others_are_ready: Callable[[], bool]
-    ) -> None:
-        self.check, self.on_result, self.others_are_ready = check, on_result, others_are_ready
+    def __init__(self, check: ConfiguredCheck, on_result: "Callable[[Job], None]", now: float) -> None:
+        self.check, self.on_result = check, on_result
         self.result = NOT_CHECKED
         self.began = LONG_AGO  # When the probe behind `result` began.
-        self.latest_began = LONG_AGO  # When the latest probe began. That probe may still be running.
+        self.took, self.requests = 0.0, 0  # What that probe cost.
         self.changed = True  # Whether `result` has another state or reason than the result before it.
+        self.same_since = now
+        self.latest_began = LONG_AGO  # When the latest probe began. That probe may still be running.
         self.is_due = False
-        self.is_nested = False
-        self.trust_streams = self.next_trusts_streams = True
         self.woken = Signal()
-        self.members: dict[int, Job] = {}  # The checks that are nested in this check.
+        self.members: dict[ConfiguredCheck, Job] = {}  # The checks that are nested in this check.
+        self.asked_members: set[ConfiguredCheck] = set()  # Those that the latest probe has asked for.
         self.member_answered = Signal()
         self.is_waiting_for_members = False
 
@@ -55,17 +50,31 @@ class Job:
         self.is_due = True
         self.woken.send()
 
+    def request(self, since: float) -> None:
+        """Makes sure that the job gets a result from a probe that began at or after that time."""
+        if self.latest_began < since:
+            self.wake()
+
 
 class Scheduler:
-    def __init__(self, clock: Clock, tasks: Tasks, new_reads: NewReads, shared: Shared) -> None:
+    def __init__(self, clock: Clock, tasks: Tasks, new_reads: Callable[[], Reads], shared: Shared) -> None:
         self._clock, self._tasks, self._new_reads, self._shared = clock, tasks, new_reads, shared
         self._running: dict[Job, asyncio.Task[None]] = {}
 
     def start(
-        self, check: ConfiguredCheck, on_result: Callable[[Job], None], others_are_ready: Callable[[], bool]
+        self, check: ConfiguredCheck, on_result: Callable[[Job], None], others_are_ready: Callable[[], bool] | None
     ) -> Job:
-        job = Job(check, on_result, others_are_ready)
-        self._running[job] = self._tasks.start(self._run(job))
+        """A nested check has no `others_are_ready`."""
+        job = Job(check, on_result, self._clock.now())
+        surroundings = Surroundings(
+            check,
+            self._new_reads(),
+            self._shared,
+            others_are_ready or (lambda: True),
+            partial(self._run_nested, job),
+            is_nested=not others_are_ready,
+        )
+        self._running[job] = self._tasks.start(self._run(job, surroundings))
         return job
 
     def stop(self, job: Job) -> None:
@@ -73,32 +82,55 @@ class Scheduler:
         for member in job.members.values():
             self.stop(member)
 
-    def request(self, job: Job, since: float, *, trust_streams: bool = True) -> None:
-        """Makes sure that the job gets a result from a probe that began at or after that time."""
-        if job.latest_began < since:
-            job.next_trusts_streams &= trust_streams
-            job.wake()
-
-    async def _run(self, job: Job) -> None:
-        others = OtherChecks(job.others_are_ready, partial(self._run_nested, job), job.is_nested)
-        prober, same_since = Prober(job.check, self._clock, self._new_reads, self._shared, others), self._clock.now()
+    async def _run(self, job: Job, surroundings: Surroundings) -> None:
+        prober = Prober(surroundings, self._clock)
         try:
             while True:
-                began = job.latest_began = self._clock.now()
-                job.trust_streams, job.next_trusts_streams, job.is_due = job.next_trusts_streams, True, False
-                result = await prober.probe(job.wake, trust_streams=job.trust_streams)
-                now = self._clock.now()
-                job.changed = (result.state, result.reason) != (job.result.state, job.result.reason)
-                job.result, job.began = result, began
-                if job.changed:
-                    same_since = now
-                debug("probe", check=job.check.name, **result.fields(), seconds=round(now - began, 4))
+                await self._probe(job, prober, surroundings.reads)
+                self._watch(job, surroundings)
                 job.on_result(job)
-                pause = job.check.interval or pause_after(result, now - began, now - same_since, prober.sent_requests)
                 if not job.is_due:
-                    await self._clock.wait(job.woken.next(), until=min(now + pause, prober.passes_at))
+                    until = min(self._clock.now() + self._pause_after(job), prober.delays.passes_at)
+                    await self._clock.wait(job.woken.next(), until=until)
         finally:
-            prober.close()
+            surroundings.reads.forget()
+            self._shared.webhooks.pop(surroundings, None)
+
+    async def _probe(self, job: Job, prober: Prober, reads: Reads) -> None:
+        began = job.latest_began = self._clock.now()
+        job.is_due, job.asked_members = False, set()
+        result = await prober.probe()
+        job.changed = (result.state, result.reason) != (job.result.state, job.result.reason)
+        job.result, job.began, job.took, job.requests = result, began, self._clock.now() - began, reads.requests
+        if job.changed:
+            job.same_since = self._clock.now()
+        for check in job.members.keys() - job.asked_members:
+            self.stop(job.members.pop(check))
+        debug("probe", check=job.check.name, **result.fields(), seconds=round(job.took, 4))
+
+    def _watch(self, job: Job, surroundings: Surroundings) -> None:
+        if job.result.state is State.READY or job.result.is_deferred:
+            surroundings.reads.forget()
+            return
+        # After a change that did not help, the watch pauses. A nested check never queues, since it may not be needed.
+        pause = partial(self._pause, job, asks_api=True)
+        surroundings.reads.watch(job.wake, pause, at_once=job.changed, queues=not surroundings.is_nested)
+
+    def _pause_after(self, job: Job) -> float:
+        if job.check.interval:
+            return job.check.interval
+        if job.result.state is State.READY or job.result.is_deferred:  # The engine wakes a deferred check.
+            return NEVER
+        if not job.result.poll:
+            return max(WATCHED_PAUSE, (self._clock.now() - job.same_since) / 2)
+        return self._pause(job, asks_api=bool(job.requests) or job.result.state is State.UNKNOWN)
+
+    def _pause(self, job: Job, *, asks_api: bool) -> float:
+        shortest, share = SHORTEST_PAUSE, SHARE_OF_WAIT
+        if asks_api:  # The API server is shared with everybody else, so it is asked less often.
+            shortest, share = 2 * shortest, 10 * share
+        waited = self._clock.now() - job.same_since
+        return min(max(shortest, PAUSE_PER_DURATION * job.took, share * waited), LONGEST_PAUSE)
 
     async def _run_nested(self, parent: Job, checks: Sequence[ConfiguredCheck], enough: Enough) -> list[Result]:
         def member_answered(member: Job) -> None:
@@ -106,13 +138,13 @@ class Scheduler:
             if member.changed and not parent.is_waiting_for_members:
                 parent.wake()
 
+        parent.asked_members.update(checks)
         for check in checks:
-            if id(check) not in parent.members:
-                parent.members[id(check)] = self.start(check, member_answered, others_are_ready=lambda: True)
-                parent.members[id(check)].is_nested = True
-        members, since = [parent.members[id(check)] for check in checks], parent.latest_began - FRESH_FOR
+            if check not in parent.members:
+                parent.members[check] = self.start(check, member_answered, None)
+        members, since = [parent.members[check] for check in checks], parent.latest_began
         for member in members:
-            self.request(member, since, trust_streams=parent.trust_streams)
+            member.request(since)
         parent.is_waiting_for_members = True
         try:
             while True:
@@ -122,15 +154,3 @@ class Scheduler:
                 await self._clock.wait(parent.member_answered.next())
         finally:
             parent.is_waiting_for_members = False
-
-
-def pause_after(result: Result, took: float, waited: float, sent_requests: bool) -> float:
-    """Seconds until the next probe. `took` is the last probe's duration, and `waited` is the age of its result."""
-    if result.state is State.READY:
-        return NEVER
-    if not result.poll:
-        return min(max(SHORTEST_WATCHED_PERIOD, waited / 2), LONGEST_WATCHED_PERIOD)
-    asks_api = sent_requests or result.state is State.UNKNOWN
-    slow_down = COSTLY_SLOW_DOWN if asks_api or result.broken else LOCAL_SLOW_DOWN
-    shortest = API_PERIOD if asks_api else LOCAL_PERIOD
-    return min(max(shortest, PAUSE_PER_DURATION * took, LONGEST_PERIOD * waited / slow_down), LONGEST_PERIOD)

@@ -47,7 +47,9 @@ def _why_never_accepted(
     clients = [
         hook.client_config
         for hook in inventory.required_webhooks
-        if hook.covers("CREATE", resource) and inventory.selects(hook, resource, namespace, labels)
+        if not hook.match_conditions
+        and hook.covers("CREATE", resource)
+        and inventory.selects(hook, resource, namespace, labels)
     ]
     if (crd := inventory.crds.get(resource.full_name)) and not sample["apiVersion"].endswith(f"/{crd.stored_version}"):
         clients += inventory.clients("crd", resource.full_name)

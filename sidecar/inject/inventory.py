@@ -133,14 +133,11 @@ class Inventory:
         return [hook for c in self.configurations if c.metadata.name in names for hook in c.webhooks]
 
     def selects(self, hook: AdmissionWebhook, resource: Resource, namespace: str, labels: Any) -> bool:
-        """Whether the webhook surely takes such an object. Its match conditions are CEL, which may say anything."""
+        """Whether the webhook's selectors take such an object. Its match conditions are CEL, and are not looked at."""
         shipped = [view(m, WithMetadata).metadata.labels for m in self.of("v1", "Namespace") if name_of(m) == namespace]
         namespace_labels = (shipped[0] if shipped else {}) | {"kubernetes.io/metadata.name": namespace}
-        return (
-            not hook.match_conditions
-            and hook.object_selector.matches(labels if isinstance(labels, dict) else {})
-            and (not resource.namespaced or hook.namespace_selector.matches(namespace_labels))
-        )
+        is_in_namespace = not resource.namespaced or hook.namespace_selector.matches(namespace_labels)
+        return is_in_namespace and hook.object_selector.matches(labels if isinstance(labels, dict) else {})
 
     @cached_property
     def accounts(self) -> Accounts:

@@ -61,6 +61,11 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
     in_manifests = {check.name for check in derived}
     crds = [check for check in crds if check.name not in in_manifests]
     skips = Skips(earlier.sources.skip if options.skip is None else options.skip)
+    notes += (
+        f"warning: --skip has deleted your {check.name}; to get it back, give it to `inject` again"
+        for check in (*crds, *samples, *written)
+        if skips.has(check.name)
+    )
     derived, crds, samples, written = map(skips.without, (derived, crds, samples, written))
     routing = choose_routing(operator, merge(derived, crds, samples, written), skips, early=early_route)
     notes += (f"left out {name}, because of --skip" for name, patterns in skips.seen.items() if patterns)

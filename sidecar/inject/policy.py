@@ -52,6 +52,8 @@ def policy_for(operator: Operator, writes: Iterable[Permission]) -> list[Manifes
     """The policy and its binding, if there is anything to confine."""
     names: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
     for write in writes:
+        if write.group == API_VERSION.partition("/")[0] and "admissionpolic" in write.plural:
+            raise ValueError(f"no policy can confine the right to write {write.plural}; leave it out of the sample")
         names[("*", "*") if write.name == PROBE_NAME else (write.group, write.plural)].add(write.name)
     if not names:
         return []

@@ -11,7 +11,7 @@ from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.api import ApiCheck
 from sidecar.checks.apply import ApplyCheck
 from sidecar.checks.crd import CrdCheck
-from sidecar.checks.objects import SERVICES, AdmissionWebhook, Service, ServiceReference
+from sidecar.checks.objects import SERVICES, AdmissionWebhook, ServiceReference
 from sidecar.checks.route import RouteCheck, route_checks_in
 from sidecar.checks.webhooks.evidence import OPTIONAL_ROUTE
 from sidecar.inject.api_access import uses_kubeconfig
@@ -64,6 +64,8 @@ def choose_routing(
         else:
             early_route.add(route.service)
             route_checks.append(ConfiguredCheck("route", route, max_wait=None if route in required else OPTIONAL_ROUTE))
+            for hook in _webhooks_that_cover(operator, route.service):
+                untested[route.service] = f"the match conditions of webhook {hook.name} may refuse the early route"
     if early is not False:
         early_route.update(route.service for route in route_checks_in(checks) if operator.service(route.service))
 
@@ -105,7 +107,12 @@ def _required_routes(operator: Operator, checks: Sequence[ConfiguredCheck]) -> I
 def _guessed_routes(operator: Operator, checks: Sequence[ConfiguredCheck]) -> Iterator[RouteCheck]:
     """The routes that may lead to webhooks which the input does not show."""
     inventory = operator.inventory
-    likely = [RouteCheck(s.metadata.name, port) for s in operator.services for port in webhook_ports(s)]
+    likely = [
+        RouteCheck(service.metadata.name, port.port)
+        for service in operator.services
+        for port in service.spec.ports
+        if port.port in webhook_ports(service) and operator.target_of(port)
+    ]
     if inventory.may_register_webhooks(operator.workload):
         yield from likely
     for configured in checks:
@@ -128,8 +135,6 @@ def _routes_to_port(operator: Operator, number: int | None) -> Iterator[RouteChe
 
 
 def why_no_early_route(operator: Operator, name: str, wanted: bool | None) -> str:
-    service = operator.service(name)
-    assert service
     if wanted is False:
         return "the early route is off"
     if operator.is_in_csv and not wanted and any(map(operator.lacks, early_route_permissions(operator, name))):
@@ -139,15 +144,17 @@ def why_no_early_route(operator: Operator, name: str, wanted: bool | None) -> st
     for manifest in operator.inventory.services_called_by([ServiceReference(operator.namespace, name)]):
         if why := Timeline(operator).why_absent(manifest):
             return f"the Service is created too late: {why}"
-    for hook in operator.inventory.service_webhooks:
-        if _selects(operator, hook, service):
+    for hook in _webhooks_that_cover(operator, name):
+        if not hook.match_conditions:
             return f"webhook {hook.name} covers updates of that Service, and would refuse to open the early route"
     return ""
 
 
-def _selects(operator: Operator, hook: AdmissionWebhook, service: Service) -> bool:
-    """Match conditions are CEL, and are taken to leave the Service out. If they do not, the gate logs a warning."""
-    return operator.inventory.selects(hook, SERVICES, operator.namespace, service.metadata.labels)
+def _webhooks_that_cover(operator: Operator, name: str) -> list[AdmissionWebhook]:
+    inventory, service = operator.inventory, operator.service(name)
+    assert service
+    labels = service.metadata.labels
+    return [h for h in inventory.service_webhooks if inventory.selects(h, SERVICES, operator.namespace, labels)]
 
 
 def _sends_dry_run(configured: ConfiguredCheck) -> bool:

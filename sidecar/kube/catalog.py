@@ -27,7 +27,6 @@ class _Listed(msgspec.Struct, rename="camel"):
     response_kind: _Kind | None = None
     singular_resource: str = ""
     short_names: tuple[str, ...] = ()
-    verbs: tuple[str, ...] = ()
     subresources: tuple[_Subresource, ...] = ()
 
 
@@ -69,16 +68,12 @@ class Catalog:
             )
         self.resources: list[Resource] = []
         self.stale_groups: set[str] = set()  # Groups whose own server is not answering.
-        self.creatable_versions: dict[str, set[str]] = {}  # A CRD that is being deleted has none.
         for group in document.items or ():
             for version in group.versions:
                 if version.freshness != "Current":
                     self.stale_groups.add(group.metadata.name)
                     continue
-                for listed in version.resources:
-                    self.resources.append(resource := _resource(group, version, listed))
-                    if "create" in listed.verbs:
-                        self.creatable_versions.setdefault(resource.full_name, set()).add(resource.version)
+                self.resources += (_resource(group, version, listed) for listed in version.resources)
         self.served = {resource[:3] for resource in self.resources}
 
     def similar(self, name: str) -> Iterator[str]:

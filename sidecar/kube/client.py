@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from time import monotonic
 from typing import TYPE_CHECKING, TypeVar
 from weakref import WeakSet
@@ -11,11 +11,11 @@ import aiohttp
 
 from sidecar.base.debug import debug
 from sidecar.base.errors import describe
-from sidecar.base.network import read_up_to
+from sidecar.base.network import USER_AGENT, read_up_to
 from sidecar.base.not_ready import Forbidden, NotReady, ServerError, Unknown
 from sidecar.kube.access import Access
 from sidecar.kube.connection import Connection, connect
-from sidecar.kube.messages import JSON, MAX_BODY, Dropped, Request, Response, Throttled, TooLarge, Unreachable
+from sidecar.kube.messages import JSON, Dropped, Request, Response, Throttled, TooLarge, Unreachable
 from sidecar.kube.pacer import Pacer
 
 if TYPE_CHECKING:
@@ -23,16 +23,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-# Seconds to connect. It is less than a check's default timeout, so that the check can name the cause.
-CONNECT_TIMEOUT = 3.0
-# Seconds to connect to one of several API servers. A server that a network policy hides costs this much, once.
-ONE_SERVER_CONNECT_TIMEOUT = 1.0
 # Seconds of silence after which a connection is most likely dead.
-QUICK_READ = 3.0
-# Seconds to wait on the next try. If a new connection is silent too, the server may only be slow.
-SLOW_READ = 20.0
-# Seconds for the answer to a write to arrive after the API server's timeout has passed.
-ANSWER_TIME = 3.0
+SILENCE = 3.0
+# Seconds to wait on the second try. If a new connection is silent too, the server may only be slow.
+SLOW_ANSWER = 20.0
+# Seconds to connect to one of several API servers. A server that a network policy hides costs this much.
+ONE_SERVER_CONNECT_TIMEOUT = 1.0
 
 
 class Client:
@@ -43,56 +39,63 @@ class Client:
         self._outdated = False
         self._connecting = asyncio.Lock()
         self._pacers: dict[str | None, Pacer] = {}
-        self._slow: set[str] = set()
         self._responses: WeakSet[aiohttp.ClientResponse] = WeakSet()
 
     async def namespace(self) -> str:
-        return (self._connection or await self._connect()).namespace
+        connection = self._connection or await self._connect()
+        return self.access.namespace or connection.namespace
 
     async def fetch(self, request: Request, parse: Callable[[Response], T]) -> T:
         """An answer that `parse` cannot read counts as a failure of the server, and slows the next requests."""
-        key, is_read = _key(request), request.method == "GET"
-        read_silence = SLOW_READ if key in self._slow else QUICK_READ
-        max_silence = read_silence if is_read else request.timeout and request.timeout + ANSWER_TIME
-        async with self._pacer(request).turn(key, "reads" if is_read else "urgent" if request.is_urgent else "writes"):
-            started = monotonic()
-            try:
-                async with self._open(request, silence=max_silence) as response:
-                    body = await read_up_to(response, request.max_body)
-            except Dropped:
-                # If its timeout passes just as it begins to answer, the API server hangs up and sends no 504.
-                if request.timeout and monotonic() - started >= request.timeout:
-                    return parse(Response(504, bytearray(b"Timeout: the API server gave up on the request")))
-                raise
-            if len(body) > request.max_body:
-                cause = f"the answer to {request.path} is larger than the limit of {request.max_body >> 20} MiB"
-                raise TooLarge("TooLarge", cause)
-            if monotonic() - started < QUICK_READ / 2:
-                self._slow.discard(key)
-            answer = Response(response.status, body, response.headers.get("ETag", ""))
-            if response.status >= 300 and not request.is_answer(answer):
-                raise self._failure(request, response, answer)
-            return parse(answer)
+        is_read = request.method == "GET"
+        lane = "reads" if is_read else "urgent" if request.is_urgent else "writes"
+        async with self._pacer(request).turn(_key(request), lane):
+            return parse(await (self._read(request) if is_read else self._write(request)))
 
-    async def stream(
-        self, request: Request, limit: float, consume: Callable[[bytes], None], opened: Callable[[], None]
-    ) -> None:
-        """Feeds a watch's bytes to `consume` until the server ends it, which it must do within the limit."""
+    async def wait_for_event(self, request: Request, seconds: float) -> bool:
+        """Whether a watch delivers anything before the server ends it, which it must do after that time."""
         async with AsyncExitStack() as stack:
             async with self._pacer(request).turn(_key(request), "watches"):
-                response = await stack.enter_async_context(self._open(request, total=limit))
+                response = await stack.enter_async_context(self._open(request, seconds + SILENCE))
                 if response.status != 200:
-                    answer = Response(response.status, await read_up_to(response, MAX_BODY))
-                    raise self._failure(request, response, answer)
-            opened()
-            async for piece in response.content.iter_any():
-                consume(piece)
+                    await self._answer(request, response)
+                    return False
+            return bool(await response.content.readany())
 
     async def close(self) -> None:
         if self._connection:
             await self._connection.close()
         if self._credentials:
             await self._credentials.close()
+
+    async def _read(self, request: Request) -> Response:
+        """A connection can die with no error. That must not pass for an API server that is down."""
+        with suppress(Dropped):
+            async with self._open(request, SILENCE) as response:
+                return await self._answer(request, response)
+        async with self._open(request, SLOW_ANSWER) as response:
+            return await self._answer(request, response)
+
+    async def _write(self, request: Request) -> Response:
+        started = monotonic()
+        try:
+            async with self._open(request, request.timeout + SILENCE if request.timeout else None) as response:
+                return await self._answer(request, response)
+        except Dropped:
+            # If its timeout passes just as it begins to answer, the API server hangs up and sends no 504.
+            if request.timeout and request.timeout <= monotonic() - started < request.timeout + SILENCE:
+                return Response(504, bytearray(b"Timeout: the API server gave up on the request"))
+            raise
+
+    async def _answer(self, request: Request, response: aiohttp.ClientResponse) -> Response:
+        body = await read_up_to(response, request.max_body)
+        if len(body) > request.max_body:
+            cause = f"the answer to {request.path} is larger than the limit of {request.max_body >> 20} MiB"
+            raise TooLarge("TooLarge", cause, poll=False)
+        answer = Response(response.status, body, response.headers.get("ETag", ""))
+        if response.status >= 300 and not request.is_answer(answer):
+            raise self._failure(request, response, answer)
+        return answer
 
     def _pacer(self, request: Request) -> Pacer:
         if request.server not in self._pacers:
@@ -117,29 +120,20 @@ class Client:
             return self._connection
 
     @asynccontextmanager
-    async def _open(
-        self, request: Request, *, silence: float | None = None, total: float | None = None
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    async def _open(self, request: Request, silence: float | None) -> AsyncIterator[aiohttp.ClientResponse]:
         connection = await self._connect()
-        headers = {"Accept": JSON} | (request.headers or {})
-        connect_timeout = ONE_SERVER_CONNECT_TIMEOUT if request.server else CONNECT_TIMEOUT
+        headers = {"Accept": JSON, "User-Agent": USER_AGENT} | (request.headers or {})
+        connect_timeout = ONE_SERVER_CONNECT_TIMEOUT if request.server else SILENCE
         self.access.requests += 1
-        with self._network_errors(request):
-            async with await connection.send(
-                request.method,
-                request.path,
-                query=request.query or {},
-                headers=headers,
-                body=request.body,
-                server=request.server,
-                timeout=aiohttp.ClientTimeout(total, None, silence, connect_timeout, ceil_threshold=float("inf")),
-            ) as response:
+        with self._network_errors(request, connection):
+            timeout = aiohttp.ClientTimeout(None, None, silence, connect_timeout, ceil_threshold=float("inf"))
+            async with await connection.send(request, headers, timeout) as response:
                 self._responses.add(response)
                 debug("API request", method=request.method, url=str(response.url), status=response.status)
                 yield response
 
     @contextmanager
-    def _network_errors(self, request: Request) -> Iterator[None]:
+    def _network_errors(self, request: Request, connection: Connection) -> Iterator[None]:
         remedy = "check that the API server is up, and that no network policy or mesh proxy blocks it"
         try:
             yield
@@ -149,19 +143,14 @@ class Client:
             if isinstance(error, aiohttp.ClientSSLError) and not request.server:
                 self._outdated = True  # The CA may have been rotated.
             raise Unreachable("ApiUnreachable", describe(error), remedy) from None
-        except (aiohttp.ServerDisconnectedError, aiohttp.ClientPayloadError) as error:
-            raise Dropped("ApiUnreachable", describe(error), remedy) from None
         except TimeoutError:
             # When one connection stops with no error, the idle connections beside it are likely dead too.
-            self._outdated |= not request.server
-            if "watch" in (request.query or ()):
-                raise Unknown("WatchLost", "the API server stopped answering a watch", remedy) from None
-            self._slow.add(_key(request))
-            raise Unknown("ApiUnreachable", "the API server did not answer in time", remedy) from None
+            self._outdated |= connection is self._connection
+            raise Dropped("ApiUnreachable", "the API server did not answer in time", remedy) from None
         except Exception as error:  # Also a token file that vanished, and a session closed under a request.
             # The text of a response error would show the proxy's URL, password included.
             cause = f"HTTP {error.status}" if isinstance(error, aiohttp.ClientResponseError) else describe(error)
-            raise Unknown("ApiUnreachable", cause, remedy) from None
+            raise Dropped("ApiUnreachable", cause, remedy) from None
 
     def _failure(self, request: Request, response: aiohttp.ClientResponse, answer: Response) -> Unknown:
         cause = f"the API server answered {answer.status}: {answer.message}"

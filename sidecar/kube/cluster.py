@@ -16,8 +16,7 @@ if TYPE_CHECKING:
 
 class Cluster:
     def __init__(self, access: Access, clock: Clock, tasks: Tasks) -> None:
-        self.access = access
-        self._clock, self._tasks = clock, tasks
+        self.access, self.clock, self.tasks = access, clock, tasks
 
     @cached_property
     def client(self) -> "Client":
@@ -29,13 +28,13 @@ class Cluster:
     def watches(self) -> "Watches":
         from sidecar.kube.watches import Watches
 
-        return Watches(self.client, self._clock, self._tasks)
+        return Watches(self.clock)
 
     @cached_property
     def servers(self) -> "Servers":
         from sidecar.kube.servers import Servers
 
-        return Servers(self.client, self._tasks)
+        return Servers(self.client, self.tasks)
 
     @cached_property
     def discovery(self) -> "Discovery":

@@ -7,7 +7,7 @@ import ssl
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import quote
 
 import msgspec
@@ -15,13 +15,21 @@ from yarl import URL
 
 from sidecar.base.errors import UsageError
 from sidecar.base.files import read_text
+from sidecar.base.manifests import MAX_BYTES
 from sidecar.base.tls import tls_context
 from sidecar.kube import kubeconfig, kuberc
 from sidecar.kube.access import Access
 from sidecar.kube.kubeconfig import AuthProvider, ClusterEntry, PluginEntry, UserEntry, pem_in
 from sidecar.kube.login import Login, Plugin
 
-MAX_TOKEN_BYTES = 1 << 20
+
+class Server(NamedTuple):
+    url: str
+    proxy: str | None
+    tls: ssl.SSLContext
+    tls_name: str | None
+    headers: list[tuple[str, str]]
+    namespace: str
 
 
 class Credentials:
@@ -37,18 +45,17 @@ class Credentials:
     def has_expired_certificate(self) -> bool:
         return bool(self._login and self._has_plugin_certificate and self._login.has_expired)
 
-    async def load(self, settings: Any) -> tuple[str, ssl.SSLContext, list[tuple[str, str]]]:
-        """Reads the files again. Fills in the library's settings, and returns a namespace, TLS and headers."""
+    async def load(self) -> Server:
+        """Reads the files again."""
         if not (paths := self._access.kubeconfig_files()):
             raise ValueError(f"there is no kubeconfig at {os.pathsep.join(self._access.kubeconfig_candidates())}")
         cluster, user, namespace = kubeconfig.select(paths, self._access.context)
         server = URL(cluster.server if "://" in cluster.server else f"http://{cluster.server}")
-        settings.host = str(server.with_query(None).with_fragment(None)).rstrip("/")
-        settings.proxy = _checked_proxy(cluster.proxy_url or _proxy_for(server))
+        url = str(server.with_query(None).with_fragment(None)).rstrip("/")
+        proxy = _checked_proxy(cluster.proxy_url or _proxy_for(server))
         headers = list(_impersonation(user))
         if server.scheme != "https":  # Like kubectl, send no credentials without TLS.
             cluster, user = ClusterEntry(), UserEntry()
-        settings.tls_server_name = cluster.tls_server_name or None
         self._user = user
         ca = pem_in("certificate-authority", cluster.certificate_authority, cluster.certificate_authority_data)
         tls = _tls(cluster, ca)
@@ -63,7 +70,7 @@ class Credentials:
         if certificate:
             _load_certificate(tls, certificate, key)
         await self.authorization()  # A mistake is reported now, and not as a failure of the first request.
-        return namespace, tls, headers
+        return Server(url, proxy, tls, cluster.tls_server_name or None, headers, namespace)
 
     async def authorization(self) -> str:
         """The header for the next request. A token file is read each time, because its token may be replaced."""
@@ -92,7 +99,7 @@ class Credentials:
 def _token_of(user: UserEntry) -> str:
     if user.token_file:
         try:
-            return read_text(user.token_file, MAX_TOKEN_BYTES).strip()
+            return read_text(user.token_file, MAX_BYTES).strip()
         except UsageError as error:
             if not user.token:
                 raise ValueError(f"`tokenFile`: {error}") from None

@@ -16,15 +16,11 @@ from sidecar.kube.catalog import Catalog, legacy_group_versions, legacy_plurals
 from sidecar.kube.client import Client
 from sidecar.kube.messages import JSON, Request, Response
 from sidecar.kube.resources import Resource, spelled
-from sidecar.kube.servers import Servers
+from sidecar.kube.servers import MAX_AGE, Servers
 
 T = TypeVar("T")
 
 AGGREGATED = ",".join(f"{JSON};g=apidiscovery.k8s.io;v={v};as=APIGroupDiscoveryList" for v in ("v2", "v2beta1"))
-# Seconds to cache a discovery lookup.
-MAX_AGE = 5.0
-# Seconds for which one answer confirms all the checks that ask at about the same moment.
-SHARED_FOR = 0.05
 # Seconds to wait for a newer document when an older one, or none, is enough.
 OPTIONAL_TIMEOUT = 0.5
 # Seconds to wait for a new kind. Discovery follows a CRD's Established condition within about 60 ms.
@@ -39,6 +35,7 @@ class _Document:
     sent_at: float = LONG_AGO
     etag: str = ""
     value: Any = None
+    failure: tuple[float, Unknown] | None = None  # When the last request failed, and why.
 
 
 class Discovery:
@@ -91,11 +88,6 @@ class Discovery:
                     raise
             await asyncio.sleep(0.002 + waited / 8)  # Most kinds are there within a few milliseconds.
 
-    async def has_exactly(self, resources: list[Resource]) -> bool:
-        """Whether objects of this kind can be created in these versions, and in no others."""
-        catalog = await self._catalog("/apis", max_age=SHARED_FOR)
-        return catalog.creatable_versions.get(resources[0].full_name) == {resource.version for resource in resources}
-
     async def similar(self, name: str) -> str:
         """The served `PLURAL.GROUP` that this name may be a misspelling of, if there is one."""
         if name in self._hints or len(self._hints) < MAX_HINTS:
@@ -129,23 +121,33 @@ class Discovery:
         self, path: str, accept: str, server: str | None, parse: Callable[[Response], T], max_age: float = 0
     ) -> T:
         """Callers that ask together share one request, but never a request that was sent too long before."""
-        oldest = monotonic() - max_age
-        document = self._documents[server, path, accept]
+        asked_at, document = monotonic(), self._documents[server, path, accept]
+        if document.sent_at <= asked_at - max_age:
+            async with document.lock:
+                if document.failure and document.failure[0] >= asked_at:
+                    raise document.failure[1].copy()
+                if document.sent_at <= asked_at - max_age:
+                    await self._refresh(document, Request(path, headers={"Accept": accept}, server=server), parse)
+        value: T = document.value
+        return value
 
+    async def _refresh(self, document: _Document, request: Request, parse: Callable[[Response], Any]) -> None:
         def keep(response: Response) -> None:
             if response.status != 304:
                 document.value, document.etag = parse(response), response.etag
 
-        if document.sent_at <= oldest:
-            async with document.lock:
-                if document.sent_at <= oldest:
-                    sent_at = monotonic()
-                    headers = {"Accept": accept} | ({"If-None-Match": document.etag} if document.etag else {})
-                    request = Request(path, None, headers, server=server, is_answer=lambda r: r.status in (304, 404))
-                    await self._client.fetch(request, keep)
-                    document.sent_at = sent_at
-        value: T = document.value
-        return value
+        sent_at = monotonic()
+        headers = (request.headers or {}) | ({"If-None-Match": document.etag} if document.etag else {})
+        try:
+            await self._client.fetch(request._replace(headers=headers, is_answer=_is_document), keep)
+        except Unknown as error:
+            document.failure = monotonic(), error.copy()
+            raise
+        document.sent_at = sent_at
+
+
+def _is_document(response: Response) -> bool:
+    return response.status in (304, 404)
 
 
 def _missing(resource: Resource, document: str, server: str | None) -> NotReady:

@@ -11,7 +11,7 @@ from sidecar.kube.resources import Permission
 
 T = TypeVar("T")
 
-# Bytes in one answer or one watch event. It is many times the largest object that etcd stores.
+# Bytes in one answer. It is many times the largest object that etcd stores.
 MAX_BODY = 32 << 20
 JSON = "application/json"
 
@@ -30,7 +30,7 @@ class Unreachable(Unknown):
 
 
 class Dropped(Unknown):
-    """The API server closed the connection before the answer was whole."""
+    """The connection ended or fell silent before the answer was whole."""
 
 
 class TooLarge(Broken):

@@ -13,7 +13,7 @@ from sidecar.kube.client import Client
 from sidecar.kube.messages import Request, Response, Unreachable
 from sidecar.kube.resources import ENDPOINT_SLICES
 
-# Seconds to cache the list of servers.
+# Seconds to cache the list of servers, and the kinds that they serve.
 MAX_AGE = 5.0
 
 

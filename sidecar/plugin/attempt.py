@@ -10,14 +10,20 @@ from sidecar.plugin.reads import Reads
 from sidecar.plugin.results import Result
 from sidecar.plugin.shared import Shared
 
-Memory = dict[str, tuple[Hashable, Any]]  # By topic: a version, and what was found for that version.
 Enough = Callable[[list[Result]], bool]
 
 
-class OtherChecks(NamedTuple):
-    are_ready: Callable[[], bool]  # Whether every other check is ready, or has reached its last step.
+@dataclass(eq=False)
+class Surroundings:
+    """What all the probes of one check have in common."""
+
+    check: ConfiguredCheck
+    reads: Reads
+    shared: Shared
+    others_are_ready: Callable[[], bool]  # Whether every other check is ready, or has reached its last step.
     run_nested: Callable[[Sequence[ConfiguredCheck], Enough], Awaitable[list[Result]]]
     is_nested: bool  # Whether this check is part of another.
+    memory: dict[str, tuple[Hashable, Any]] = field(default_factory=dict)  # By topic: a version, and what was found.
 
 
 class Delay(NamedTuple):
@@ -27,11 +33,6 @@ class Delay(NamedTuple):
 
 @dataclass
 class Attempt:
-    reads: Reads
-    memory: Memory
-    shared: Shared
-    others: OtherChecks
-    is_inverted: bool
     delays: dict[str, Delay] = field(default_factory=dict)
     extra_time: float = 0
     reached_last_step: bool = False

@@ -2,20 +2,17 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple, TypeVar, overload
+from typing import Any, TypeVar, overload
 
-from sidecar.base.errors import describe
-from sidecar.base.not_ready import Broken, Deferred, NotReady
+from sidecar.base.not_ready import Deferred, NotReady
 from sidecar.kube.messages import Request, Response
 from sidecar.kube.pod import Pod
+from sidecar.kube.reader import Shape, Target
 from sidecar.kube.resources import Resource
-from sidecar.kube.store import Shape
-from sidecar.kube.target import Target
-from sidecar.plugin.attempt import Attempt, Delay, Enough
+from sidecar.plugin.attempt import Attempt, Delay, Enough, Surroundings
 from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.results import Result
-from sidecar.plugin.shared import Route, Shared
+from sidecar.plugin.shared import Route
 
 T = TypeVar("T")
 Kept = TypeVar("Kept")
@@ -25,11 +22,12 @@ SLOW_WRITE = 1.0
 
 
 class Context:
-    """A probe's view of the world. Reading an object joins a watch, which wakes the check when the object changes."""
+    """A probe's view of the world. While a check waits, a change of an object that it has read wakes it."""
 
-    def __init__(self, attempt: Attempt) -> None:
-        self._attempt, self._reads, self._memory = attempt, attempt.reads, attempt.memory
-        self._cluster = attempt.reads.cluster
+    def __init__(self, surroundings: Surroundings, attempt: Attempt) -> None:
+        self._surroundings, self._attempt = surroundings, attempt
+        self._reads, self._memory, self._shared = surroundings.reads, surroundings.memory, surroundings.shared
+        self._cluster = surroundings.reads.cluster
 
     @overload
     async def get(self, resource: Resource, name: str, *, namespace: str = "") -> dict[str, Any] | None: ...
@@ -44,8 +42,9 @@ class Context:
     ) -> Any:
         """The object, or None if there is none.
 
-        `into` is a msgspec type with the fields that are wanted. `keep` is called once for each version of the
-        object. Only what `keep` returns stays in memory, and it is returned in place of the object.
+        `into` is a msgspec type with the fields that are wanted. Only what `keep` returns stays in memory, and it is
+        returned in place of the object. If `keep` is the same function as in the last probe, and the object has not
+        changed, its last result is used.
         """
         return next(iter(await self._read(Target(resource, namespace, name), into, keep)), None)
 
@@ -80,13 +79,6 @@ class Context:
         """Raises NotReady unless old and new clients would find these resources on every API server."""
         with self._reads.waiting_for_api():
             await self._cluster.discovery.require(resources)
-
-    def confirm_by_discovery(self, resources: list[Resource]) -> None:
-        """Says that what this probe read needs no second read while discovery has exactly these versions of a kind.
-
-        One request to discovery then confirms any number of checks.
-        """
-        self._reads.is_unchanged = partial(self._cluster.discovery.has_exactly, resources)
 
     async def similar_resource(self, name: str) -> str:
         """The served `PLURAL.GROUP` that this name may be a misspelling of, or an empty string."""
@@ -132,7 +124,7 @@ class Context:
 
         It returns when all have answered, or sooner if `enough` accepts the results so far.
         """
-        results = await self._attempt.others.run_nested(checks, enough)
+        results = await self._surroundings.run_nested(checks, enough)
         self._attempt.calls_operator |= any(result.calls_operator for result in results)
         return results
 
@@ -150,7 +142,7 @@ class Context:
     def require_other_checks(self) -> None:
         """Makes the rest of this probe a last step. Raises NotReady until the other checks are ready."""
         self._attempt.reached_last_step = True
-        if not self._attempt.others.are_ready():
+        if not self._surroundings.others_are_ready():
             raise Deferred(
                 "WaitingForOtherChecks", "the last step of this check runs when the other checks are ready", poll=False
             )
@@ -161,22 +153,22 @@ class Context:
 
     def shared(self, topic: str) -> dict[str, Any]:
         """A mapping that all the checks of this gate share."""
-        return self._attempt.shared.topics[topic]
+        return self._shared.topics[topic]
 
     @property
     def is_inverted(self) -> bool:
         """Whether the check has `invert`."""
-        return self._attempt.is_inverted
+        return self._surroundings.check.invert
 
     @property
     def has_opened(self) -> bool:
         """Whether the gate has ever opened in this pod."""
-        return self._attempt.shared.has_opened
+        return self._shared.has_opened
 
     @property
     def routes(self) -> Mapping[str, Route]:
         """For each Service in `earlyRoute`, where its calls go now."""
-        return self._attempt.shared.routes
+        return self._shared.routes
 
     async def in_thread(self, call: Callable[[], T]) -> T:
         """Runs a blocking call. While the call is stuck the check is pending, and no other call is started."""
@@ -191,10 +183,7 @@ class Context:
         resource = target.resource
         namespace = (target.namespace or await self.namespace()) if resource.namespaced else ""
         target = target._replace(resource=Resource(*resource[:4]), namespace=namespace)
-        found = await self._reads.objects(target, Shape(into, partial(_keep_safely, keep) if keep else None))
-        if failure := next((value for value in found if isinstance(value, _KeepFailed)), None):
-            raise Broken("Error", failure.cause, poll=False)
-        return found
+        return await self._reads.objects(target, Shape(into, keep))
 
     async def _write(self, request: Request, parse: Callable[[Response], T]) -> T:
         """A write waits for webhooks. A webhook that hangs must make the check pending, and not unknown."""
@@ -210,23 +199,6 @@ class Context:
             writing.cancel()
 
 
-def gate_of(context: Context) -> Shared:
+def surroundings_of(context: Context) -> Surroundings:
     """For the built-in kinds that test webhooks. It is not part of the plugin API."""
-    return context._attempt.shared
-
-
-def is_plain_check(context: Context) -> bool:
-    """Whether the check is neither inverted nor part of another check. It is not part of the plugin API."""
-    return not (context.is_inverted or context._attempt.others.is_nested)
-
-
-class _KeepFailed(NamedTuple):
-    cause: str
-
-
-def _keep_safely(keep: Callable[[Any], Any], item: Any) -> Any:
-    """An error in `keep` is the verdict on that object. It must not stop the watch."""
-    try:
-        return keep(item)
-    except Exception as error:
-        return _KeepFailed(describe(error))
+    return context._surroundings

@@ -1,81 +1,145 @@
-"""The record of how one probe used the cluster. `Context` writes it, and the engine reads it."""
+"""How one check uses the cluster. `Context` writes this, and the engine reads it.
 
-from collections.abc import Awaitable, Callable, Hashable, Iterator
-from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+A check that passes does so on what it has just read. Only a check that goes on waiting uses an earlier read again.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from sidecar.base.not_ready import NotReady, Unknown
 from sidecar.kube.cluster import Cluster
-from sidecar.kube.store import Shape
-from sidecar.kube.target import Target
+from sidecar.kube.reader import Reader, Shape, Target
 
-if TYPE_CHECKING:
-    from sidecar.kube.subscription import Subscription
+# Seconds that a probe may wait for the API server beyond its timeout. Its requests may be last in a long queue.
+MAX_API_WAIT = 30.0
+
+
+class _Read:
+    def __init__(self, reader: Reader) -> None:
+        self.reader = reader
+        self.is_current = False  # Whether no change has been noticed since it was read.
+        self.error: NotReady | None = None  # In this probe.
+        self.lock = asyncio.Lock()
 
 
 class Reads:
-    def __init__(self, cluster: Cluster, owner: Hashable) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
-        self.sent_requests = False  # Whether probing again would cost API requests.
-        self.stale: NotReady | None = None  # Set if the probe was given objects that may be out of date, and why.
-        self.is_unchanged: Callable[[], Awaitable[bool]] | None = None  # A cheaper test than listing again.
-        self._owner = owner
-        self._login_seconds_before = cluster.access.login.seconds
+        self._used: list[_Read] = []  # By this probe.
+        self._earlier: list[_Read] = []
+        self._watch: asyncio.Task[None] | None = None
+        self._watched: list[_Read] = []
         self._calls_in_progress = 0
-        self._subscription: Subscription | None = None
+        self.begin()
+
+    def begin(self) -> None:
+        """For each probe."""
+        self.requests = 0
+        self.stale: NotReady | None = None  # Set if the probe was given objects that may be out of date, and why.
+        self._earlier, self._used = self._used or self._earlier, []
+        self._reused: list[_Read] = []
+        self._api_seconds, self._waiting_since = 0.0, self.cluster.clock.now()
+        self._login_seconds_before = self.cluster.access.login.seconds
 
     @property
     def is_waiting_for_api(self) -> bool:
         return self._calls_in_progress > 0
 
     @property
-    def login_seconds(self) -> float:
-        """The time that logins have taken since the probe began. It does not count towards the deadline."""
-        return self.cluster.access.login.seconds - self._login_seconds_before
+    def excused_seconds(self) -> float:
+        """The time that this probe has waited for the API server, or for a login. It does not count as its own."""
+        waiting = self.cluster.clock.now() - self._waiting_since if self.is_waiting_for_api else 0
+        login_seconds = self.cluster.access.login.seconds - self._login_seconds_before
+        return min(self._api_seconds + waiting, MAX_API_WAIT) + login_seconds
 
     @contextmanager
     def waiting_for_api(self, *, cached: bool = False) -> Iterator[None]:
         """A deadline that passes in here makes the check unknown, and not pending."""
-        self.sent_requests |= not cached
+        self.requests += not cached
+        if not self.is_waiting_for_api:
+            self._waiting_since = self.cluster.clock.now()
         self._calls_in_progress += 1
         try:
             yield
         finally:
             self._calls_in_progress -= 1
+            if not self.is_waiting_for_api:
+                self._api_seconds += self.cluster.clock.now() - self._waiting_since
 
     async def objects(self, target: Target, shape: Shape) -> list[Any]:
-        if not self._subscription:
-            from sidecar.kube.subscription import Subscription
-
-            self._subscription = Subscription(self.cluster.watches, self._owner)
-        with self.waiting_for_api(cached=True):
-            watch = await self._subscription.read(target, shape)
-        if watch.error and not (watch.store and isinstance(watch.error, Unknown)):
-            raise watch.error.copy()
+        read = self._find(target, shape)
+        async with read.lock:
+            if not read.is_current and not read.error:
+                await self._read(read)
+        if read.error and not (isinstance(read.error, Unknown) and read.reader.values is not None):
+            raise read.error.copy()
         # While the API server is down, the probe gets the last objects, so it can still test what is local.
-        self.stale = self.stale or watch.error
-        return watch.store.values() if watch.store else []
+        self.stale = self.stale or read.error
+        return list(read.reader.values or ())
 
-    async def have_changed(self, since: float, *, trust_streams: bool) -> bool:
-        """Whether an object changed after it was read. Those that were listed before `since` are listed again."""
-        if not self._subscription:
-            return False
-        if self._subscription.outdated(since, trust_streams=trust_streams):
-            is_unchanged = False
-            with suppress(NotReady):
-                is_unchanged = bool(self.is_unchanged and await self.is_unchanged())
-            if not is_unchanged:
-                await self._subscription.refresh(since, trust_streams=trust_streams)
-        return self._subscription.changed
+    async def reused_are_current(self) -> bool:
+        """Asks the API server about the objects that this probe took from an earlier probe."""
+        for read in self._reused:
+            try:
+                with self.waiting_for_api():
+                    if await read.reader.has_changed():
+                        return False
+            except NotReady:
+                return False
+        return True
 
-    def listen(self, listener: Callable[[], None], *, waiting: bool) -> None:
-        if self._subscription:
-            self._subscription.listen(listener, waiting=waiting)
+    def watch(self, on_change: Callable[[], None], pause: Callable[[], float], *, at_once: bool, queues: bool) -> None:
+        """Calls `on_change` once, when an object that this probe has read has changed."""
+        current = [read for read in self._used if read.is_current]
+        if current != self._watched:
+            self._stop_watching()
+            if current:
+                self._watched = current
+                self._watch = self.cluster.tasks.start(self._wait(on_change, pause, at_once=at_once, queues=queues))
 
-    def stop_listening(self) -> None:
-        if self._subscription:
-            self._subscription.stop_listening()
+    def forget(self) -> None:
+        """Stops watching. The next probe reads everything again."""
+        self._stop_watching()
+        for read in [*self._used, *self._earlier]:
+            read.is_current = False
 
-    def close(self) -> None:
-        if self._subscription:
-            self._subscription.close()
+    def _find(self, target: Target, shape: Shape) -> _Read:
+        for read in [*self._used, *self._earlier]:
+            if (read.reader.target, read.reader.shape) == (target, shape):
+                break
+        else:
+            read = _Read(Reader(self.cluster.client, target, shape))
+        if read not in self._used:
+            read.error = None
+            self._used.append(read)
+            if read.is_current:
+                self._reused.append(read)
+        return read
+
+    async def _read(self, read: _Read) -> None:
+        if self.stale and read.reader.values is not None:  # This request would most likely fail too, and take long.
+            read.error = self.stale
+            return
+        try:
+            with self.waiting_for_api():
+                await read.reader.read()
+            read.is_current = True
+        except NotReady as error:
+            read.error = error.copy()
+
+    async def _wait(
+        self, on_change: Callable[[], None], pause: Callable[[], float], *, at_once: bool, queues: bool
+    ) -> None:
+        if not at_once:
+            await self.cluster.clock.sleep(pause())
+        await self.cluster.watches.wait_for_change([read.reader for read in self._watched], pause, queues=queues)
+        self._watch = None
+        self.forget()
+        on_change()
+
+    def _stop_watching(self) -> None:
+        if self._watch:
+            self._watch.cancel()
+        self._watch, self._watched = None, []

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from sidecar.base.addresses import Address
 from sidecar.base.not_ready import NotReady
+from sidecar.kube.resources import Resource
 
 
 class RouteState(Enum):
@@ -46,6 +48,17 @@ class Route:
         return self.checked_ports & self.service_ports
 
 
+class KnownWebhook(NamedTuple):
+    """A webhook of this install: one that a `crd` or `admission` check has called."""
+
+    name: str  # For a conversion webhook, the CRD's name.
+    own_service: str  # The Service through which this pod serves the webhook. It is empty if this pod does not.
+    is_called_for: Callable[[Resource], bool]  # Whether the API server calls it when such an object is created.
+    has_delayed: bool  # Whether its answer to a direct call has delayed the gate already.
+    is_mutating: bool = False
+    fails_open: bool = False
+
+
 @dataclass
 class Shared:
     is_sidecar: bool = False  # False for `wait` and `check`, which keep no pod unready.
@@ -55,5 +68,6 @@ class Shared:
     is_replacement: bool | None = None  # Whether that had finished its rollout at the start. None until it is read.
     reading_deployment: asyncio.Lock = field(default_factory=asyncio.Lock)
     routes: dict[str, Route] = field(default_factory=dict)  # For each Service in `earlyRoute`.
+    webhooks: dict[Hashable, list[KnownWebhook]] = field(default_factory=dict)  # By check, for as long as it runs.
     expired_delays: dict[str, list[str]] = field(default_factory=dict)  # By check, the topics that are warnings now.
-    topics: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))
+    topics: defaultdict[str, dict[str, Any]] = field(default_factory=lambda: defaultdict(dict))  # For plugins.

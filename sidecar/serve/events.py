@@ -9,14 +9,11 @@ from sidecar.base.tasks import Tasks
 from sidecar.kube.access import Access
 from sidecar.kube.messages import Request
 from sidecar.kube.resources import EVENTS
+from sidecar.plugin.results import MAX_CAUSE
 
 WAITING, OPEN, WARNING = "ReadyGateWaiting", "ReadyGateOpen", "ReadyGateWarning"
 # How many Events of each reason may be sent in the life of the sidecar.
 LIMITS = {WAITING: 4, OPEN: 3, WARNING: 3}
-# Characters in a message. The API server refuses more than 1,024.
-MAX_MESSAGE = 1000
-# Seconds before an Event is sent, so that it does not slow down the kubelet's reaction to an open gate.
-DELAY = 0.2
 # Seconds for the request. An Event that cannot be sent is dropped.
 TIMEOUT = 5
 
@@ -34,14 +31,13 @@ class Events:
         if self._access.in_pod and sent < LIMITS[reason] and message != self._last_message:
             self._sent[reason], self._last_message = sent + 1, message
             self.in_progress += 1
-            self._tasks.start(self._send(reason, message[:MAX_MESSAGE])).add_done_callback(self._ended)
+            self._tasks.start(self._send(reason, message[:MAX_CAUSE])).add_done_callback(self._ended)
 
     def _ended(self, _: object) -> None:
         self.in_progress -= 1
 
     async def _send(self, reason: str, message: str) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        await asyncio.sleep(DELAY)
         with suppress(NotReady, OSError):
             pod = self._access.pod
             from sidecar.kube.client import Client

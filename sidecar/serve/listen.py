@@ -8,9 +8,6 @@ from contextlib import suppress
 from sidecar.base.addresses import DEFAULT_PORT, UNIX, Address
 from sidecar.base.errors import UsageError
 
-# Connections that the kernel queues, as it does while a worker is starting.
-BACKLOG = 1024
-
 
 def address() -> str:
     """An `Address`, or `unix:` and a path."""
@@ -54,7 +51,7 @@ def _bind_port(where: Address) -> socket.socket:
     both = _is_everywhere(where) and socket.has_dualstack_ipv6()
     host = "" if _is_everywhere(where) else where.host
     family = socket.AF_INET6 if both or ":" in host else socket.AF_INET
-    return socket.create_server((host, where.port), family=family, backlog=BACKLOG, dualstack_ipv6=both)
+    return socket.create_server((host, where.port), family=family, backlog=socket.SOMAXCONN, dualstack_ipv6=both)
 
 
 def _bind_path(path: str) -> socket.socket:
@@ -65,4 +62,4 @@ def _bind_path(path: str) -> socket.socket:
         except ConnectionRefusedError:
             if stat.S_ISSOCK(os.stat(path).st_mode):
                 os.unlink(path)
-    return socket.create_server(path, family=socket.AF_UNIX, backlog=BACKLOG)
+    return socket.create_server(path, family=socket.AF_UNIX, backlog=socket.SOMAXCONN)

@@ -14,10 +14,8 @@ from contextlib import suppress
 from sidecar.serve import answers
 from sidecar.serve.opened import OpenedMarker
 
-# Seconds for a request to arrive. A slower client is passed to a worker.
-REQUEST_TIMEOUT = 2.0
-# Seconds for a client to take its answer.
-SEND_TIMEOUT = 10.0
+# Seconds for a request to arrive, and for its answer to be taken. A slower request is passed to a worker.
+TIMEOUT = 5.0
 # Connections that are held here. Any more are passed to a worker, or wait in the kernel's queue.
 MAX_CONNECTIONS = 100
 # Bytes of a request that are looked at.
@@ -86,7 +84,7 @@ class Standby:
         with suppress(OSError):
             connection = self._listener.accept()[0]
             connection.setblocking(False)
-            self._wait_for(connection, selectors.EVENT_READ, self._peek, REQUEST_TIMEOUT)
+            self._wait_for(connection, selectors.EVENT_READ, self._peek)
             self._update_listening()
 
     def _peek(self, connection: socket.socket) -> None:
@@ -105,7 +103,7 @@ class Standby:
             response = f"{head}Connection: close\r\n\r\n".encode() + (body if request[1] == b"GET" else b"")
             self._unsent[connection] = memoryview(response)
             self._selector.unregister(connection)
-            self._wait_for(connection, selectors.EVENT_WRITE, self._send, SEND_TIMEOUT)
+            self._wait_for(connection, selectors.EVENT_WRITE, self._send)
         else:
             self._leave_for_worker(connection)
 
@@ -129,10 +127,8 @@ class Standby:
                 return
         self._close(connection)
 
-    def _wait_for(
-        self, connection: socket.socket, event: int, then: Callable[[socket.socket], None], timeout: float
-    ) -> None:
-        self._deadlines[connection] = time.monotonic() + timeout
+    def _wait_for(self, connection: socket.socket, event: int, then: Callable[[socket.socket], None]) -> None:
+        self._deadlines[connection] = time.monotonic() + TIMEOUT
         self._selector.register(connection, event, lambda: then(connection))
 
     def _leave_for_worker(self, connection: socket.socket) -> None:

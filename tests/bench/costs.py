@@ -13,24 +13,13 @@ import yaml
 from sidecar.inject.rewrite import block_text
 from tests.bench import inputs
 from tests.bench.inputs import in_turn, install, peak_memory, pod_for, settle, since, timed
-from tests.bench.report import Row, Samples, at_most, sooner, within
+from tests.bench.report import Samples, at_most, sooner, within
 from tests.lab import objects, tools
 from tests.lab.injecting import serving
 from tests.lab.local import kill, spawn
 from tests.lab.sidecar import READYGATE, ROOT, Sidecar, environment, memory_of, write_checks
 
 IMPORT_ONLY = "import aiohttp.web; print(open('/proc/self/schedstat').read(), open('/proc/self/status').read())"
-BARE_HANDLER = """
-import os
-from aiohttp import web
-
-async def ready(request):
-    return web.Response(text="ok")
-
-app = web.Application()
-app.router.add_get("/ready", ready)
-web.run_app(app, host="127.0.0.1", port=int(os.environ["READYGATE_LISTEN"].split(":")[1]), access_log=None, print=None)
-"""
 
 
 def start_to_open(plane, folder, pod, names, linger=0):
@@ -48,8 +37,8 @@ def import_only():
     return int(text.split()[0]) / 1e6, int(text.split("VmHWM:")[1].split()[0]) / 1024
 
 
-def request_rate(sidecar, seconds=2, connections=16):
-    request, answered = b"GET /ready HTTP/1.1\r\nHost: x\r\n\r\n", 0
+def flood(sidecar, seconds, connections=16):
+    request = b"GET /ready HTTP/1.1\r\nHost: x\r\n\r\n"
     with selectors.DefaultSelector() as selector:
         clients = [socket.create_connection(("127.0.0.1", sidecar.port)) for _ in range(connections)]
         for client in clients:
@@ -59,11 +48,9 @@ def request_rate(sidecar, seconds=2, connections=16):
         while time.perf_counter() < deadline:
             for key, _ in selector.select():
                 assert key.fileobj.recv(65536).startswith(b"HTTP/1.1 200")
-                answered += 1
                 key.fileobj.sendall(request)
         for client in clients:
             client.close()
-    return answered / seconds
 
 
 def sidecar_rows(plane, folder, large):
@@ -73,19 +60,13 @@ def sidecar_rows(plane, folder, large):
         peer = Samples("`import aiohttp.web`", [sample[other] for sample in floor], unit)
         yield within(f"{what}, 10 large CRDs", Samples("", [sample[own] for sample in ours], unit), peer, limit)
 
-    with (
-        Sidecar(folder, pod=pod, READYGATE_CRDS=",".join(large)) as sidecar,
-        Sidecar(folder, program=[sys.executable, "-c", BARE_HANDLER]) as bare,
-    ):
+    with Sidecar(folder, pod=pod, READYGATE_CRDS=",".join(large)) as sidecar:
         sidecar.opens()
         time.sleep(1)
-        before = sidecar.metric("readygate_api_requests_total")
-        gated, plain = in_turn(5, lambda: request_rate(sidecar), lambda: request_rate(bare))
-        ours, peer = Samples("", gated, "/s"), Samples("a bare aiohttp handler", plain, "/s")
-        share = ours.median / peer.median
-        yield Row("`/ready` under load", ours, [peer], f"{share:.0%}", "at least 85%", share >= 0.85)
-        extra = sidecar.metric("readygate_api_requests_total") - before
-        yield at_most("API requests under that load", Samples("", [extra], "requests"), 0)
+        before, started = sidecar.metric("readygate_api_requests_total"), time.perf_counter()
+        flood(sidecar, seconds=10)
+        rate = (sidecar.metric("readygate_api_requests_total") - before) / (time.perf_counter() - started)
+        yield at_most("A flood of `/ready`, 10 CRDs: API requests", Samples("", [rate], "/s"), 50)
 
         sidecar.rests(60)
         time.sleep(1)

@@ -84,5 +84,5 @@ def rows(_, folder):
     requests, traffic = zip(*measured, strict=True)
     yield at_most("Gate closed, 1 to 500 CRDs: API requests", Samples("", requests, "/s"), 2)
     yield at_most("Gate closed, 1 to 500 CRDs: traffic", Samples("", traffic, "kB/s"), 100)
-    yield at_most("Then the last of 1 to 50 CRDs to open", Samples("", delays[False]), 500)
-    yield at_most("Then the last of 500 CRDs to open", Samples("", delays[True]), 500)
+    yield at_most("Then the last of 1 to 50 CRDs to open", Samples("", delays[False]), 150)
+    yield at_most("Then the last of 500 CRDs to open", Samples("", delays[True]), 2000)

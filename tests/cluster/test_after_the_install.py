@@ -1,6 +1,7 @@
 """The gate guards a rollout. It must not cause an outage later, and it must help whoever is on call."""
 
 import copy
+import json
 import signal
 import time
 from datetime import UTC, datetime, timedelta
@@ -11,8 +12,10 @@ from tests.lab import objects
 from tests.lab.injecting import gate, plain
 from tests.lab.local import consistently, eventually, free_port
 from tests.lab.objects import configuration, hook, name_of, rule
+from tests.lab.proxy import response
 from tests.lab.sidecar import CASES, LONG, run, with_shorter_delays
 
+API_SERVICES = "/apis/apiregistration.k8s.io/v1/apiservices"
 MISSING = {
     "CrdNotFound": lambda name: {"crd": "absents.example.test"},
     "VersionNotServed": lambda name: {"crd": {"name": name, "versions": ["v1", "v1beta1"]}},
@@ -26,13 +29,14 @@ MISSING = {
 def deployment(api, pod):
     """Says, as the controller would, how far the rollout of the Deployment called op is."""
 
-    def set_state(reason="NewReplicaSetAvailable", *, took=5, replicas=(1,), is_observed=True):
+    def set_state(reason="NewReplicaSetAvailable", *, took=5, replicas=(1,), is_observed=True, replica_set="op-1"):
         created = api.apply(workload := objects.workload(name="op", namespace=pod.namespace, replicas=replicas[0]))
         for count in replicas[1:]:
             created = api.patch(workload, {"spec": {"replicas": count}})
         began = datetime.fromisoformat(created["metadata"]["creationTimestamp"]).astimezone(UTC)
         times = {"lastTransitionTime": began, "lastUpdateTime": began + timedelta(seconds=took)}
         condition = {"type": "Progressing", "status": "True", "reason": reason}
+        condition["message"] = f'ReplicaSet "{replica_set}" has successfully progressed.'
         condition |= {key: moment.isoformat() for key, moment in times.items()}
         api.set_status(workload, observedGeneration=len(replicas) - (not is_observed), conditions=[condition])
 
@@ -58,8 +62,13 @@ def test_a_replacement_waits_only_for_a_while_for_what_is_missing(create, defini
 
 @pytest.mark.parametrize(
     "state",
-    [{"reason": "ReplicaSetUpdated"}, {"replicas": (1, 2), "is_observed": False}, {"replicas": (0, 1), "took": 0}],
-    ids=["in a rollout", "the template may have changed", "no pod has ever run"],
+    [
+        {"reason": "ReplicaSetUpdated"},
+        {"replicas": (1, 2), "is_observed": False},
+        {"replicas": (0, 1), "took": 0},
+        {"replica_set": "newer"},
+    ],
+    ids=["in a rollout", "the template may have changed", "no pod has ever run", "a rollback with Recreate"],
 )
 def test_any_other_pod_stays_strict(deployment, sidecar_of, state):
     deployment(**state)
@@ -74,6 +83,14 @@ def test_a_pod_does_not_become_a_replacement_when_its_rollout_ends(api, create, 
     deployment()
     api.delete(definition)
     assert sidecar.status(LONG + 2) == 503
+
+
+def test_a_replacement_waits_only_for_a_while_for_a_service_that_has_gone(deployment, start, pod):
+    deployment()
+    config = {"deployment": "op", "earlyRoute": ["gone"], "checks": [{"route": "gone"}]}
+    sidecar = start(config, pod=pod, program=with_shorter_delays(pod))
+    sidecar.opens()
+    assert sidecar.logs(state="ready", level="warning")["reason"] == "NoEarlyRoute"
 
 
 def test_a_replacement_ignores_the_fingerprint(create, definition, deployment, sidecar_of):
@@ -125,6 +142,20 @@ def test_an_api_check_quotes_the_condition_of_its_api_service(start, create, pod
     sidecar = start(output.checks, pod=pod)
     eventually(lambda: "Available=False: ServiceNotFound" in sidecar.text)
     assert "install" not in sidecar.logs(reason="KindNotServed")["remedy"]
+
+
+@pytest.mark.parametrize("status", [403, 503])
+def test_max_wait_also_ends_the_wait_for_an_api_that_is_listed_but_refuses(api, start, create, pod, proxy, status):
+    group = create(objects.crd())["spec"]["group"]
+    available = {"status": {"conditions": [{"type": "Available", "status": "True", "reason": "Passed"}]}}
+    answers = {
+        f"/apis/{group}/v1": response(status),
+        f"{API_SERVICES}/v1.{group}": response(200, json.dumps(available).encode()),
+    }
+    proxy.answer = answers.get
+    sidecar = start([{"api": f"{group}/v1", "maxWait": "1s"}], pod=pod)
+    sidecar.opens()
+    assert f"APIService v1.{group}" in sidecar.logs(state="ready", level="warning")["cause"]
 
 
 def test_check_agrees_with_a_gate_that_has_opened_in_spite_of_warnings(api, start, create, pod, definition, webhook):

@@ -4,7 +4,7 @@ import base64
 import os
 
 from tests.lab import objects
-from tests.lab.local import eventually
+from tests.lab.local import consistently, eventually
 from tests.lab.proxy import response
 
 MEMORY_LIMIT = 80  # MiB
@@ -45,4 +45,16 @@ def test_checks_that_are_ready_cost_no_requests_while_another_waits(create, star
     eventually(lambda: len(sidecar.log(reason="Ready")) == 30)
     asked = len(proxy.targets())
     assert sidecar.status(4) == 503
-    assert [target for target in proxy.targets()[asked:] if "fieldSelector" in target and "watch=1" not in target] == []
+    assert [target for target in proxy.targets()[asked:] if group in target] == []
+    assert proxy.watches() < 5
+
+
+def test_many_waiting_checks_share_a_few_watches_and_none_is_forgotten(create, start, pod, proxy):
+    names = [f"m{n}" for n in range(30)]
+    pod.grant_everything()
+    sidecar = start([{"resource": f"configmap/{name}"} for name in names], pod=pod)
+    eventually(lambda: len(sidecar.log(reason="NotFound")) == len(names))
+    consistently(lambda: proxy.watches() < len(names) / 2, 2)
+    for name in reversed(names):
+        create(objects.manifest("v1", "ConfigMap", name, pod.namespace))
+    sidecar.opens()

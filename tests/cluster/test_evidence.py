@@ -11,7 +11,7 @@ from tests.lab import objects
 from tests.lab.certificates import Certificate
 from tests.lab.local import eventually, free_port
 from tests.lab.objects import configuration, hook, instance, manifest, name_of
-from tests.lab.sidecar import LONG, OPTIONAL, SHORT, with_shorter_delays
+from tests.lab.sidecar import LONG, OPTIONAL, SHORT, with_shorter_delays, write_checks
 
 ADMISSION = "admissionregistration.k8s.io/v1"
 PASSES, HOLDS = "passes", "holds"
@@ -331,3 +331,19 @@ def test_the_gate_agrees_with_a_real_apply(api, pod, create, make_webhook, start
         assert sidecar.logs(event="gate open")["waited"] >= expected
         assert warnings
     assert real in install.real_apply()
+
+
+def test_a_webhook_that_a_reload_has_removed_no_longer_counts_as_this_installs(
+    api, start, pod, create, definition, make_webhook
+):
+    """Its Service has no endpoints. A dry run ignores that only while the webhook is known to be in this pod."""
+    pod.grant_everything()
+    own = make_webhook(f"hooks.{pod.namespace}.svc").start()
+    hooks = name_of(create(configuration(hook(own.by_service(), create(definition)))))
+    api.apply(objects.service("hooks", pod.namespace, app="operator"))
+    eventually(lambda: api.dry_run(instance(definition)).status == 500)
+    dry_run = {"crd": {"name": name_of(definition), "dryRun": True}}
+    sidecar = start([{"admission": {"name": hooks, "port": own.port}}, {"file": "/absent"}, dry_run], pod=pod)
+    sidecar.logs(check=f"admission/{hooks}", state="ready")
+    write_checks(sidecar.config, [dry_run])
+    sidecar.says("NoEndpoints")

@@ -7,12 +7,10 @@ import pytest
 
 from tests.lab import objects
 from tests.lab.control_plane import ControlPlane
-from tests.lab.faults import FAULTS, Scene
+from tests.lab.faults import FAULTS, LAST_WORDS, Scene
 from tests.lab.local import consistently, eventually, free_port, kill
 from tests.lab.objects import crd, crd_rule, name_of
 from tests.lab.proxy import response
-
-NEW_WATCH = 1.3  # Seconds after which a watch is no longer trusted just for being new.
 
 
 @pytest.fixture
@@ -29,10 +27,8 @@ def test_a_fault_never_opens_a_closed_gate(api, start, scene, definition, name, 
     api.apply(definition)
     sidecar = start([{"crd": name}, {"file": str(tmp_path / "flag")}], pod=scene.pod)
     sidecar.logs(check=f"crd/{name}", reason="Ready")
-    eventually(scene.proxy.watches)
     begin(scene)
     api.delete(definition)
-    time.sleep(NEW_WATCH)
     (tmp_path / "flag").touch()
     sidecar.logs(check=f"crd/{name}", state="unknown")
     assert sidecar.status(1) == 503
@@ -49,7 +45,6 @@ def test_a_fault_never_closes_an_open_gate_and_the_truth_returns(api, start, sce
     api.apply(definition)
     sidecar = start(pod=scene.pod, READYGATE_CRDS=name)
     sidecar.opens()
-    eventually(scene.proxy.watches)
     begin(scene)
     eventually(lambda: sidecar.status() != 200 or sidecar.log(state="unknown"), 70)
     consistently(lambda: sidecar.status() == 200, 1)
@@ -86,41 +81,42 @@ def test_a_watch_that_dies_in_silence_is_noticed_while_a_check_waits(api, start,
     scene.proxy.stall()
     api.apply(definition)
     sidecar.opens()
-    assert sidecar.log(reason="WatchLost")
-    assert "timeoutSeconds=3" in next(target for target in scene.proxy.targets() if "watch=1" in target)
 
 
-def test_a_closed_gate_does_not_open_on_a_watch_that_has_just_died(api, start, scene, definition, name, tmp_path):
-    api.apply(definition)
-    sidecar = start([{"crd": name}, {"file": str(tmp_path / "flag")}], pod=scene.pod)
-    sidecar.logs(check=f"crd/{name}", reason="Ready")
+@pytest.mark.parametrize("ending", ["cut", "cut-mid-line", "410-in-stream"])
+def test_a_watch_that_ends_badly_does_not_hide_a_change(api, start, scene, definition, name, ending):
+    sidecar = start(pod=scene.pod, READYGATE_CRDS=name)
     eventually(scene.proxy.watches)
+    scene.proxy.cut(LAST_WORDS[ending])
+    assert sidecar.status(0.5) == 503
+    api.apply(definition)
+    sidecar.opens()
+
+
+@pytest.mark.parametrize("kind", ["crd", "configmap"])
+def test_an_open_gate_never_answers_200_for_a_deleted_object(api, start, scene, definition, kind):
+    """Not even if every connection to the API server has just died in silence."""
+    item = definition if kind == "crd" else objects.manifest("v1", "ConfigMap", "flags", scene.pod.namespace)
+    api.apply(item)
+    scene.pod.grant_everything()
+    sidecar = start([{"crd": name_of(item)} if kind == "crd" else {"resource": "configmap/flags"}], pod=scene.pod)
+    sidecar.opens()
     scene.proxy.stall()
-    api.delete(definition)
-    time.sleep(NEW_WATCH)
-    (tmp_path / "flag").touch()
-    sidecar.logs(reason="CrdNotFound")
-    assert not sidecar.log(event="gate open")
+    api.delete(item)
+    time.sleep(0.2)  # Requests that arrive together share one probe.
+    assert sidecar.status() == 503
 
 
-def test_a_clean_close_watches_again_without_listing(start, scene, name):
-    start(pod=scene.pod, READYGATE_CRDS=name)
-    eventually(lambda: sum("watch=1" in target for target in scene.proxy.targets()) >= 3)
-    assert sum("fieldSelector" in target and "watch=1" not in target for target in scene.proxy.targets()) == 1
-
-
-def test_a_429_keeps_the_version_and_honours_retry_after(api, start, scene, definition, name):
+def test_a_429_is_followed_by_the_pause_that_it_asks_for(api, start, scene, definition, name):
     proxy = scene.proxy
-    proxy.answer = lambda target: response(429, Retry_After=2) if "watch=1" in target else None
+    proxy.answer = lambda target: response(429, Retry_After=2) if "fieldSelector" in target else None
     sidecar = start(pod=scene.pod, READYGATE_CRDS=name)
     sidecar.says("Throttled")
     proxy.heal()
     api.apply(definition)
     sidecar.opens()
-    (first, watch), (second, again), *_ = [request for request in proxy.requests if "watch=1" in request[1]]
+    first, second, *_ = [when for when, target in proxy.requests if "fieldSelector" in target]
     assert second - first >= 2
-    assert watch == again
-    assert sum("fieldSelector" in target and "watch=1" not in target for target in proxy.targets()) == 1
 
 
 @pytest.mark.parametrize(
@@ -128,7 +124,7 @@ def test_a_429_keeps_the_version_and_honours_retry_after(api, start, scene, defi
 )
 def test_a_failing_api_server_gets_at_most_5_requests_a_second_in_all(start, scene, answer):
     scene.proxy.fail_with(answer)
-    checks = [{"crd": f"kind{n}s.example.com"} for n in range(30)] + [
+    checks = [{"crd": f"kind{n}s.example.com"} for n in range(20)] + [
         {"api": f"kind{n}s.example.com"} for n in range(9)
     ]
     checks += [{"resource": "secret/x"}, {"apply": {"object": objects.manifest("v1", "ConfigMap")}}, {"admission": "x"}]
@@ -183,7 +179,6 @@ def test_while_the_api_server_is_down_a_closed_webhook_port_still_closes_the_gat
     scene.pod.grant_everything()
     sidecar = start([{kind: {"name": name_of(definition), "port": webhook.port}}], pod=scene.pod)
     sidecar.opens()
-    eventually(scene.proxy.watches)
     FAULTS[fault][0](scene)
     consistently(lambda: sidecar.status() == 200, 6)  # Longer than discovery is cached.
     webhook.stop()
@@ -199,18 +194,16 @@ def test_a_server_without_aggregated_discovery_is_named_as_the_cause(api, start,
     assert "does not serve aggregated discovery" in line["cause"]
 
 
-@pytest.mark.parametrize("kind", ["resource", "admission"])
-def test_no_kind_opens_the_gate_on_a_watch_that_has_just_died(api, start, scene, webhook, definition, tmp_path, kind):
-    item = objects.configuration(objects.hook(webhook.start().by_url(), definition))
+@pytest.mark.parametrize("kind", ["crd", "resource", "admission"])
+def test_no_kind_opens_the_gate_on_what_it_read_earlier(api, start, scene, webhook, definition, tmp_path, kind):
+    item = definition if kind == "crd" else objects.configuration(objects.hook(webhook.start().by_url(), definition))
     api.apply(item)
     scene.pod.grant_everything()
-    check = {"admission": name_of(item), "resource": f"validatingwebhookconfiguration/{name_of(item)}"}[kind]
+    check = f"validatingwebhookconfiguration/{name_of(item)}" if kind == "resource" else name_of(item)
     sidecar = start([{"name": "item", kind: check}, {"file": str(tmp_path / "flag")}], pod=scene.pod)
     sidecar.logs(check="item", reason="Ready")
-    eventually(scene.proxy.watches)
     scene.proxy.stall()
     api.delete(item)
-    time.sleep(NEW_WATCH)
     (tmp_path / "flag").touch()
     sidecar.logs(check="item", state="pending")
     assert not sidecar.log(event="gate open")

@@ -169,10 +169,9 @@ def test_a_job_that_its_ttl_has_removed_stays_complete(api, waiting, tmp_path, s
     process = waiting("--config", write_checks(tmp_path / "c", checks), f"--timeout={5 if expected else 60}")
     read_until(process, "resource/job/")
     finish(api, migration, "Complete")
-    read_until(process, "resource/job/")
+    if not invert:
+        read_until(process, "resource/job/")
     api.call("DELETE", f"{api.path(migration)}?propagationPolicy=Background")
-    if not spec:  # The two kinds have separate watches, so the ConfigMap could be seen before the deletion.
-        read_until(process, f"job/{name_of(migration)} does not exist")
     api.apply(later)
     assert process.wait(60) == expected
 

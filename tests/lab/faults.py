@@ -21,11 +21,6 @@ class Scene:
     def heal(self):
         self.proxy.heal()
 
-    def end_watches_with(self, last_words):
-        """Lists fail too until it is healed, or the fault would be over at once."""
-        self.proxy.answer = lambda target: response(503)
-        self.proxy.cut(last_words)
-
     def revoke(self):
         self.pod.grant()
         self.proxy.cut()
@@ -51,6 +46,8 @@ class Scene:
 
 
 GONE = json.dumps({"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old"}}).encode() + b"\n"
+# What a watch may deliver just before its connection is cut.
+LAST_WORDS = {"cut": b"", "cut-mid-line": b'{"type": "DELETED", "obj', "410-in-stream": GONE}
 
 FAULTS = {
     "down": (lambda scene: scene.proxy.refuse(), Scene.heal),
@@ -59,9 +56,7 @@ FAULTS = {
     "500": (lambda scene: scene.proxy.fail_with(response(500)), Scene.heal),
     "garbage": (lambda scene: scene.proxy.fail_with(response(200, b'{"items": "<html>"}')), Scene.heal),
     "not-http": (lambda scene: scene.proxy.fail_with(b"\x00\xff" * 99), Scene.heal),
-    "cut-mid-line": (lambda scene: scene.end_watches_with(b'{"type": "DELETED", "obj'), Scene.heal),
-    "410-in-stream": (lambda scene: scene.end_watches_with(GONE), Scene.heal),
-    "410-as-status": (lambda scene: scene.proxy.fail_with(response(410)), Scene.heal),
+    "410": (lambda scene: scene.proxy.fail_with(response(410)), Scene.heal),
     "token-rotated": (Scene.expire_token, Scene.rotate_token),
     "ca-rotated": (Scene.change_ca, Scene.publish_ca),
     "rbac-removed": (Scene.revoke, Scene.grant),

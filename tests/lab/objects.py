@@ -73,11 +73,12 @@ def configuration(*hooks, name=None, kind="Validating"):
 
 def route_test(service, namespace, port=443):
     """The test webhook of a `route` check, as a user writes it by hand."""
-    labels = {"readygate/route-test": f"{service}-{port}", "readygate/namespace": namespace}
+    labels = {"readygate/route-test": str(port), "readygate/namespace": namespace}
     services = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["services"], "operations": ["UPDATE"]}
     client = {"service": {"name": service, "namespace": namespace, "port": port}}
     fields = {"name": "route.readygate.local", "rules": [services], "objectSelector": {"matchLabels": labels}}
-    return configuration(hook(client, crd(), **fields))
+    only_this = [{"name": "only-the-test", "expression": f"request.dryRun && request.name == '{service}'"}]
+    return configuration(hook(client, crd(), matchConditions=only_this, **fields))
 
 
 def rule(group, resource, verbs, *names):

@@ -19,7 +19,7 @@ class Pod:
 
     def renew(self):
         """A new Pod object and a token that is bound to it."""
-        api, self.name = self.plane.api, unique("pod")
+        api, self.name = self.plane.api, f"op-1-{unique()[-5:]}"
         security = {
             "runAsNonRoot": True,
             "allowPrivilegeEscalation": False,

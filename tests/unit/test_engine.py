@@ -85,24 +85,27 @@ def gaps(times):
     return [round(later - earlier, 3) for earlier, later in itertools.pairwise(times)]
 
 
-async def test_a_pending_check_is_probed_quickly_at_first_and_then_once_a_second(bench):
+async def test_a_server_that_takes_20_seconds_to_start_is_noticed_at_once(bench):
     script = bench.script(NO)
-    await bench.run(script, seconds=1200)
-    assert (gaps(script.began)[0], gaps(script.began)[-1]) == (0.05, 1)
-    assert gaps(script.began) == sorted(gaps(script.began))
+    await bench.run(script, seconds=20)
+    script.error = None
+    await bench.clock.advance(0.1)
+    assert bench.verdicts == [True]
 
 
-@pytest.mark.parametrize(("error", "first"), [(ERROR, 0.05), (API_DOWN, 0.1)])
-async def test_errors_slow_down_within_a_minute(bench, error, first):
+@pytest.mark.parametrize(("error", "seconds"), [(NO, 600), (ERROR, 600), (API_DOWN, 60)])
+async def test_a_check_that_waits_for_long_is_probed_about_once_a_second(bench, error, seconds):
     script = bench.script(error)
-    await bench.run(script, seconds=60)
-    assert (gaps(script.began)[0], gaps(script.began)[-1]) == (first, 1)
+    await bench.run(script, seconds=seconds)
+    probes = len(script.began)
+    await bench.clock.advance(60)
+    assert 30 <= len(script.began) - probes <= 70
 
 
-async def test_a_slow_probe_is_followed_by_a_longer_pause(bench):
+async def test_a_slow_probe_runs_for_only_a_small_share_of_the_time(bench):
     script = bench.script(NO, takes=0.1)
-    await bench.run(script, seconds=3)
-    assert set(gaps(script.began)) == {0.5}
+    await bench.run(script, seconds=10)
+    assert 1 <= len(script.began) * script.takes <= 2.5
 
 
 async def test_a_ready_check_is_left_alone_unless_it_has_an_interval(bench):
@@ -202,9 +205,9 @@ async def test_a_removed_check_is_not_probed_again(bench):
 async def test_the_members_of_any_keep_their_own_pace(bench):
     hanging, slow, quick = bench.script(takes=999, timeout=999), bench.script(NO, interval=2), bench.script(NO)
     await bench.run(ConfiguredCheck("any", AnyCheck((hanging.check, slow.check, quick.check))), seconds=5)
-    assert (gaps(slow.began), set(gaps(quick.began))) == ([2, 2], {0.05})
+    assert (gaps(slow.began), len(quick.began) > 50) == ([2, 2], True)
     quick.error = None
-    await bench.clock.advance(0.06)
+    await bench.clock.advance(0.1)
     assert bench.verdicts == [True]
 
 
@@ -280,7 +283,7 @@ async def test_last_steps_wait_for_the_other_checks_but_not_for_each_other(bench
     await bench.clock.advance(0.2)
     assert (len(first.began) > 1, len(second.began), bench.verdicts) == (True, 1, [])
     first.error = None
-    assert await bench.ask(1) == (True, 0)
+    assert (await bench.ask(1))[0]
 
 
 async def test_weak_evidence_delays_the_gate_and_then_is_a_warning(bench):

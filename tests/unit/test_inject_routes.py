@@ -74,6 +74,7 @@ def test_a_second_run_does_not_take_a_test_webhook_for_one_of_the_operators():
         ("op", [{"port": 8443}], []),
         ("op-metrics-service", [{"name": "https", "port": 443}], []),
         ("op-webhook", [{"port": 443, "protocol": "UDP"}], []),
+        ("op", [{"port": 443, "targetPort": "undeclared"}], []),
     ],
 )
 def test_a_webhook_is_guessed_only_if_the_account_may_register_one(name, ports, expected):
@@ -123,6 +124,14 @@ def test_a_webhook_that_would_refuse_the_early_route_gets_a_delay(fields, is_blo
     output = gate(items)
     assert (output.early_route, output.min_ready) == (([], 5) if is_blocked else (["hook"], None))
     assert ("s.field.test covers updates of that Service" in output.notes) == is_blocked
+
+
+def test_a_webhook_that_may_refuse_the_early_route_gets_the_test_and_the_delay():
+    items = objects.parse((CASES / "own-service.yaml").read_text())
+    items[-1]["webhooks"][1]["matchConditions"] = [{"name": "a", "expression": "request.name != 'other'"}]
+    output = gate(items)
+    assert (output.early_route, output.min_ready, routes_in(output)) == (["hook"], 5, {("hook", 443): None})
+    assert "match conditions of webhook s.field.test" in output.notes
 
 
 @pytest.mark.parametrize(("optional", "is_shipped"), [(True, False), (True, True), (False, False)])

@@ -219,3 +219,8 @@ def test_remove_says_how_to_clean_up_after_a_gate_that_was_stuck(three):
     notes = run("inject", "--remove", stdin=gate(three).text).stderr
     assert all(f"kubectl patch service {name} -n ops -p" in notes for name in "abc")
     assert "delete the pod of statefulset/c" in notes
+
+
+def test_skip_says_when_it_deletes_a_check_that_cannot_be_derived_again(tmp_path):
+    output = gate(plain(), "--config", write_checks(tmp_path / "c.yaml", [{"tcp": "db:5432"}]))
+    assert "warning: --skip has deleted your tcp/db:5432" in gate(output.text, "--skip=tcp/*").notes

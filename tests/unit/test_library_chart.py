@@ -138,7 +138,7 @@ def test_each_route_has_the_test_webhook_that_inject_makes(chart, tmp_path):
     long = "a" * 63
     checks = [{"route": {"service": long, "port": 9443}}, {"any": [{"route": "inner"}, {"tcp": ":1"}]}]
     chart.render(checks=checks, earlyRoute=[long, "op"], deployment="op")
-    assert chart.checks == [*checks, {"route": "op"}]
+    assert chart.checks == [*checks, {"route": "op", "maxWait": "30s"}]
     (tmp_path / "c.yaml").write_text(chart.config)
     injected = gate([objects.workload(name="op", namespace="ops")], "--config", tmp_path / "c.yaml")
     [configuration] = [item for item in chart.objects if "webhooks" in item]

@@ -109,13 +109,13 @@ def test_kubernetes_asyncio_loads_lightly_with_no_home_and_is_still_whole_for_a_
     script = """
 import pwd, sys
 pwd.getpwuid = lambda uid: {}[uid]
-import sidecar.kube.connection, kubernetes_asyncio.config.incluster_config
+import sidecar.kube.with_account, kubernetes_asyncio.config.incluster_config
 assert not [name for name in sys.modules if name.startswith("kubernetes_asyncio.client.models.")]
 from kubernetes_asyncio import client, config, watch
 from kubernetes_asyncio.client.models import V1Secret
 import urllib3
 print(client.V1Pod(kind="Pod").kind, client.CoreV1Api.__name__, config.load_config.__name__, watch.Watch.__name__)
-print(client.Configuration is sidecar.kube.connection.Configuration, urllib3.util.make_headers(keep_alive=True))
+print(client.Configuration is sidecar.kube.with_account.Configuration, urllib3.util.make_headers(keep_alive=True))
 """
     result = subprocess.run([sys.executable, "-c", script], env=environment(HOME=None), capture_output=True, text=True)
     assert result.stdout == "Pod CoreV1Api load_config Watch\nTrue {'connection': 'keep-alive'}\n", result.stderr

@@ -11,7 +11,6 @@ from sidecar import Broken, NotReady, Unknown, UsageError
 from sidecar.base import manifests, yamltree
 from sidecar.config import loading
 from sidecar.inject.rewrite import block_text
-from sidecar.kube.store import Shape, Store
 from sidecar.plugin.results import result_of
 from tests.lab import objects
 from tests.lab.injecting import injected, removed
@@ -25,33 +24,6 @@ def test_invert_swaps_ready_and_pending_only():
     outcomes = [None, NotReady("R", ""), Broken("R", ""), Unknown("R", "")]
     assert [result_of(o, invert=False).state for o in outcomes] == ["ready", "pending", "pending", "unknown"]
     assert [result_of(o, invert=True).state for o in outcomes] == ["pending", "ready", "pending", "unknown"]
-
-
-@pytest.mark.parametrize("seed", SEEDS)
-def test_any_split_of_a_watch_stream_gives_the_same_state(seed):
-    rng, expected, stream = random.Random(seed), {}, b""
-    for version in range(60):
-        kind, name = rng.choice(["ADDED", "MODIFIED", "DELETED", "BOOKMARK"]), rng.choice("abcd")
-        item = {"metadata": {"name": name, "resourceVersion": str(version)}, "text": rng.choice(AWKWARD) * 40}
-        stream += json.dumps({"type": kind, "object": item}, ensure_ascii=False).encode() + b"\n"
-        if kind == "DELETED":
-            expected.pop(name, None)
-        elif kind != "BOOKMARK":
-            expected[name] = item
-    cuts = sorted(rng.sample(range(len(stream)), rng.choice([0, 5, 200, len(stream)])))
-    store = Store(Shape())
-    for begin, end in zip([0, *cuts], [*cuts, len(stream)], strict=True):
-        store.feed(stream[begin:end])
-    assert {item["metadata"]["name"]: item for item in store.values()} == expected
-    assert (store.version, store.end_stream()) == ("59", True)
-
-
-def test_a_watch_line_may_be_megabytes():
-    item = {"metadata": {"name": "a", "resourceVersion": "1"}, "text": "x" * (6 << 20)}
-    line, store = json.dumps({"type": "ADDED", "object": item}).encode() + b"\n", Store(Shape())
-    changed = [store.feed(line[start : start + 65536]) for start in range(0, len(line), 65536)]
-    assert changed[-1]
-    assert not any(changed[:-1])
 
 
 @pytest.mark.parametrize("text", AWKWARD)

@@ -16,7 +16,7 @@ def reason(name, found, spec=None, **metadata):
         "status": found,
     }
     resource = Resource(group, "v1", plural, has_status=True)
-    problem = ResourceCheck("kind/x")._judge(resource, item).problem
+    problem = ResourceCheck("kind/x").judge(resource, item).problem
     return problem[0] if problem else "Ready"
 
 

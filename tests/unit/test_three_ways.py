@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.lab import objects
-from tests.lab.injecting import gate, grants_in, policy_in
+from tests.lab.injecting import gate, grants_in, plain, policy_in, refusal
 from tests.lab.sidecar import write_checks
 from tests.unit.test_library_chart import Chart
 from tests.unit.test_manifests import with_component
@@ -99,5 +99,31 @@ def test_the_chart_names_the_rule_that_it_cannot_work_out(tmp_path, check, key, 
         True,
         True,
     )
-    rendered = chart.render(checks=[check], **{key: [objects.rule(group, "things", "create patch", "a")]}).objects
+    rendered = chart.render(checks=[check], **{key: [objects.rule(group or "any.test", "things", "*", "a")]}).objects
     assert bool(policy_in(rendered)) == ("apply" in check)
+
+
+@pytest.mark.parametrize(
+    ("check", "rule"),
+    [
+        ({"resource": "vs/db"}, objects.rule("", "configmaps", "get")),
+        ({"apply": {"object": objects.manifest("other.test/v1", "Other")}}, objects.rule("other.test", "*", "get")),
+    ],
+)
+def test_a_rule_for_something_else_does_not_satisfy_the_chart(tmp_path, check, rule):
+    result = Chart("helm4", tmp_path).attempt(checks=[check], rules=[rule])
+    assert (result.returncode, "the chart cannot grant access" in result.stderr) == (1, True)
+
+
+def test_a_sample_that_no_policy_can_confine_is_refused(tmp_path):
+    sample = objects.manifest("admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicyBinding")
+    checks = [{"apply": {"object": sample}}]
+    assert "no policy can confine" in refusal(plain(), "--config", write_checks(tmp_path / "c.yaml", checks))
+    assert "no policy can confine" in Chart("helm4", tmp_path).attempt(checks=checks).stderr
+
+
+def test_of_several_early_routes_none_holds_the_gate_for_ever_unless_a_check_names_it(tmp_path):
+    rendered = Chart("helm4", tmp_path).render(checks=[{"route": "hook"}], earlyRoute=["hook", "second"]).objects
+    [config] = [item["data"] for item in rendered if item["kind"] == "ConfigMap"]
+    checks = yaml.safe_load(*config.values())["checks"]
+    assert checks == [{"route": "hook"}, {"route": "second", "maxWait": "30s"}]

@@ -49,9 +49,6 @@ replacements:
         fieldPaths: [webhooks.0.name]
         options: {delimiter: ., index: 1}
       - select: *test
-        fieldPaths: [webhooks.0.objectSelector.matchLabels.readygate/route-test]
-        options: {delimiter: "-", index: 0}
-      - select: *test
         fieldPaths: [webhooks.0.matchConditions.0.expression]
         options: {delimiter: "'", index: 1}
   - source: {kind: ConfigMap, name: readygate, fieldPath: data.group}

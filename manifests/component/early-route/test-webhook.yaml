@@ -11,7 +11,7 @@ webhooks:
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [UPDATE]}
     objectSelector:
-      matchLabels: {readygate/route-test: SERVICE-443, readygate/namespace: NAMESPACE}
+      matchLabels: {readygate/route-test: "443", readygate/namespace: NAMESPACE}
     matchConditions:
       - {name: only-the-test, expression: "request.dryRun && request.name == 'SERVICE'"}
     failurePolicy: Fail

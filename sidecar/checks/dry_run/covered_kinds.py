@@ -8,13 +8,12 @@ from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.dry_run.made_up import try_made_up_object
 from sidecar.checks.dry_run.smallest_object import SMALLEST_BUILT_IN, smallest_custom_object
 from sidecar.checks.objects import CRDS, AdmissionWebhook, Crd, is_custom_group
-from sidecar.checks.webhooks.known import KnownWebhook
 
 
 class CoveredKindsCheck(AdmissionCheck, frozen=True):
-    async def after_direct_calls(self, context: Context, webhooks: list[KnownWebhook]) -> None:
+    async def after_direct_calls(self, context: Context, webhooks: list[AdmissionWebhook]) -> None:
         """A webhook that fails open is left out, because a dry run is accepted whether or not it works."""
-        hooks = [webhook.admission for webhook in webhooks if webhook.admission and not webhook.fails_open]
+        hooks = [webhook for webhook in webhooks if not webhook.fails_open]
         if not hooks:
             return
         context.require_other_checks()  # The kinds may not be served yet.
@@ -37,10 +36,12 @@ async def _try_kind(context: Context, resource: Resource, hooks: list[AdmissionW
 
 
 async def _smallest(context: Context, resource: Resource) -> dict[str, Any]:
-    def of_crd(crd: Crd) -> dict[str, Any]:
-        return next((smallest_custom_object(v) for v in crd.spec.versions if v.name == resource.version), {})
-
     if is_custom_group(resource.group):
         with suppress(Forbidden):
-            return await context.get(CRDS, resource.full_name, into=Crd, keep=of_crd) or {}
+            by_version = await context.get(CRDS, resource.full_name, into=Crd, keep=_smallest_by_version) or {}
+            return by_version.get(resource.version, {})
     return SMALLEST_BUILT_IN.get(resource.full_name, {})
+
+
+def _smallest_by_version(crd: Crd) -> dict[str, dict[str, Any]]:
+    return {version.name: smallest_custom_object(version) for version in crd.served_versions}

@@ -4,26 +4,23 @@ from typing import Any
 
 from sidecar import Context, Forbidden, NotReady, Resource, ServerError
 from sidecar.checks.dry_run.refusals import Refusal
-from sidecar.checks.dry_run.request import LONGEST_TIMEOUT, DryRun
+from sidecar.checks.dry_run.request import DryRun
 from sidecar.checks.objects import PROBE_NAME
 from sidecar.checks.webhooks.evidence import VERDICTS, Evidence, Meaning, Source, weigh
-from sidecar.checks.webhooks.known import KnownWebhook, KnownWebhooks
-
-# Seconds for a dry run through a Service that does not lead to this pod. It may hang, and its failure is ignored.
-IGNORED_RUN_TIMEOUT = 2.0
+from sidecar.checks.webhooks.known import routes_of
+from sidecar.plugin.shared import KnownWebhook
 
 
 async def try_made_up_object(context: Context, resource: Resource, content: dict[str, Any]) -> None:
     metadata = {"name": PROBE_NAME} | ({"namespace": await context.namespace()} if resource.namespaced else {})
     metadata = content.get("metadata", {}) | metadata
     body = content | {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}
-    dry_run, known = DryRun(context, resource, body), KnownWebhooks(context)
-    routes = known.routes_of(webhook.own_service for webhook in dry_run.own_webhooks)
-    timeout = LONGEST_TIMEOUT if all(route.can_be_proved for route in routes) else IGNORED_RUN_TIMEOUT
-    required = [webhook for webhook in known if webhook.is_called_for(resource) and not webhook.fails_open]
+    dry_run = DryRun(context, resource, body)
+    routes, required = dry_run.routes, [webhook for webhook in dry_run.webhooks if not webhook.fails_open]
 
     async def try_on(server: str | None) -> None:
-        if not (refusal := await dry_run.send(server, timeout)):
+        # A call through a Service that does not lead to this pod may hang, and its failure is ignored.
+        if not (refusal := await dry_run.send(server, may_hang=not all(route.can_be_proved for route in routes))):
             return
         if _has_missed(required, refusal):
             cause = f"the webhooks of {resource.full_name} were not tested: {refusal.message}"
@@ -55,7 +52,7 @@ def _weigh_refusal(context: Context, dry_run: DryRun, refusal: Refusal) -> None:
     evidence = Evidence(
         Source.MADE_UP_OBJECT,
         refusal.meaning,
-        KnownWebhooks(context).routes_of(dry_run.unreachable_own_services(refusal)),
+        routes_of(context, dry_run.unreachable_own_services(refusal)),
         is_this_install=dry_run.is_about_this_install(refusal) or not refusal.webhook,
         is_repeated=dry_run.has_delayed_already(refusal),
     )

@@ -1,5 +1,6 @@
 """Sends one dry run, and relates its answer to the webhooks of this install."""
 
+import math
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -8,7 +9,7 @@ from sidecar import Context, Forbidden, Permission, Request, Resource, Response
 from sidecar.checks.dry_run.refusals import Refusal, refusal_in
 from sidecar.checks.objects import WithMetadata
 from sidecar.checks.webhooks.evidence import Meaning
-from sidecar.checks.webhooks.known import KnownWebhooks
+from sidecar.checks.webhooks.known import known_webhooks, routes_of
 from sidecar.plugin.shared import RouteState
 
 VERBS = ("create", "patch")
@@ -17,8 +18,6 @@ LONGEST_TIMEOUT = 34.0
 # Until a route is there, a call through it can hang, and that call never notices when the route arrives.
 # So such dry runs begin with this timeout. It grows with the wait, so that a slow webhook gets through too.
 SHORTEST_TIMEOUT, WAIT_PER_TIMEOUT = 0.5, 4
-# Seconds for a dry run and for those that are before it in the client's queue. Each has its own timeout.
-QUEUE_TIME = 600.0
 
 
 def permission(resource: Resource, body: dict[str, Any]) -> Permission:
@@ -57,15 +56,16 @@ class DryRun:
 
     def __init__(self, context: Context, resource: Resource, body: dict[str, Any]) -> None:
         self._context, self._resource, self._body = context, resource, body
-        self._known = KnownWebhooks(context)
-        self.own_webhooks = self._known.own_for(resource)
+        self._known = known_webhooks(context)
+        self.webhooks = [webhook for webhook in self._known if webhook.is_called_for(resource)]
+        self.own_webhooks = [webhook for webhook in self.webhooks if webhook.own_service]
+        self.routes = routes_of(context, (webhook.own_service for webhook in self.own_webhooks))
 
-    async def send(self, server: str | None, timeout: float = LONGEST_TIMEOUT) -> Refusal | None:
+    async def send(self, server: str | None, *, may_hang: bool = False) -> Refusal | None:
         """Why the object would be refused, or None if it would be accepted."""
         needs = permission(self._resource, self._body)
-        routes = filter(None, (self._context.routes.get(webhook.own_service) for webhook in self.own_webhooks))
-        if any(route.state is RouteState.EARLY and not route.tested_ports for route in routes):
-            timeout = min(await growing_timeout(self._context), timeout)
+        may_hang |= any(route.state is RouteState.EARLY and not route.tested_ports for route in self.routes)
+        timeout = await growing_timeout(self._context) if may_hang else LONGEST_TIMEOUT
         # Not a POST, which the API server holds for two seconds after a CRD is Established.
         request = Request(
             self._resource.path(needs.namespace, needs.name),
@@ -76,7 +76,9 @@ class DryRun:
             server=server,
             needs=needs,
         )
-        self._context.allow_time(QUEUE_TIME)
+        self._context.allow_time(
+            math.inf
+        )  # The request has a timeout of its own, and so has each before it in the queue.
         return await self._ask(as_dry_run(request, timeout))
 
     async def _ask(self, request: Request) -> Refusal | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from sidecar import (
@@ -21,7 +22,7 @@ from sidecar.checks.objects import WATCH
 from sidecar.checks.resource import status
 from sidecar.checks.selectors import check_selector
 from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
-from sidecar.checks.webhooks.known import KnownWebhooks
+from sidecar.checks.webhooks.known import known_webhooks, routes_of
 
 # Characters of a cause that are kept for each object. A cause may quote a large field.
 MAX_CAUSE = 300
@@ -35,6 +36,7 @@ class _Verdict(NamedTuple):
     name: str
     problem: status.Problem | None
     error_type: type[NotReady] = NotReady
+    is_job_about_to_expire: bool = False
 
 
 class _Memory:
@@ -88,12 +90,12 @@ class ResourceCheck(Check, frozen=True):
         try:
             found = await self._read(context, resource, name)
         except Unknown as error:
-            known = KnownWebhooks(context)
+            known = known_webhooks(context)
             services = [w.own_service for w in known if w.name == resource.full_name and w.own_service]
             if isinstance(error, Forbidden):
                 raise
             # Reading this kind may need a conversion webhook in this pod, which the API server cannot reach.
-            weigh(context, error, Evidence(Source.USERS_CHECK, Meaning.API_ERROR, known.routes_of(services)))
+            weigh(context, error, Evidence(Source.USERS_CHECK, Meaning.API_ERROR, routes_of(context, services)))
             return
         if not found:
             cause = f"{self.ref} does not exist" if name else f"no {resource.plural} match {self.selector}"
@@ -104,22 +106,18 @@ class ResourceCheck(Check, frozen=True):
             raise verdict.error_type(reason, f"{kind}/{verdict.name}: {cause}", poll=False)
 
     async def _read(self, context: Context, resource: Resource, name: str) -> list[_Verdict]:
-        memory = await context.remember("verdicts", None, _new_memory)
-
-        def judge(item: dict[str, Any]) -> _Verdict:
-            verdict = self._judge(resource, item)
-            memory.expired_job = verdict if status.is_job_about_to_expire(resource, item) else None
-            return verdict
-
+        memory, judge = await context.remember("verdicts", None, _new_memory), _Judge(self, resource)
         found: list[_Verdict] = []
         if not name:
             found = await context.select(resource, self.selector, namespace=self.namespace, keep=judge)
         elif named := await context.get(resource, name, namespace=self.namespace, keep=judge):
             found = [named]
+        if found:
+            memory.expired_job = found[-1] if all(verdict.is_job_about_to_expire for verdict in found) else None
         # An inverted check may be waiting for the Job to go away.
         return [memory.expired_job] if not found and memory.expired_job and not context.is_inverted else found
 
-    def _judge(self, resource: Resource, item: dict[str, Any]) -> _Verdict:
+    def judge(self, resource: Resource, item: dict[str, Any]) -> _Verdict:
         name = item["metadata"]["name"]
         if problem := next(status.outdated(resource, item), None):
             return _Verdict(name, problem)
@@ -152,3 +150,15 @@ class ResourceCheck(Check, frozen=True):
             if not status.equals(value := status.value_at(item, path), wanted):
                 shown = "different from the value in `match`" if secret else f"{value!r}, not {wanted!r}"
                 yield "FieldMismatch", f"{path} is {'not set' if value is None else shown}"
+
+
+@dataclass(frozen=True)
+class _Judge:
+    """Unlike a closure, it is equal to the one of the last probe, so an unchanged object is not judged again."""
+
+    check: ResourceCheck
+    resource: Resource
+
+    def __call__(self, item: dict[str, Any]) -> _Verdict:
+        expires = status.is_job_about_to_expire(self.resource, item)
+        return self.check.judge(self.resource, item)._replace(is_job_about_to_expire=expires)

@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from sidecar import Context, NotReady, Route
-from sidecar.plugin.context import gate_of
+from sidecar.plugin.context import surroundings_of
 from sidecar.plugin.shared import RouteState, Shared
 
 # Seconds for a webhook that may be healthy. It is enough for the caches of an operator to fill, or for a route to come.
@@ -57,7 +57,7 @@ class Evidence(NamedTuple):
 
 def weigh(context: Context, error: NotReady, evidence: Evidence, topic: str = "") -> None:
     """Raises the error if it keeps the gate closed. Otherwise the probe goes on."""
-    seconds = longest_delay(evidence, gate_of(context))
+    seconds = longest_delay(evidence, surroundings_of(context).shared)
     if seconds == HOLDS:
         raise error
     if seconds is not PASSES:

@@ -11,26 +11,24 @@ from sidecar.base.addresses import Address
 from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
 from sidecar.base.not_ready import Broken, Forbidden, NoCredentials, NotReady, Unknown
 from sidecar.checks.objects import PODS, removal_command
+from sidecar.checks.webhooks import evidence
 from sidecar.kube.cluster import Cluster
 from sidecar.kube.messages import Throttled, Unreachable
-from sidecar.kube.store import Shape
-from sidecar.kube.subscription import Subscription
-from sidecar.kube.target import Target
+from sidecar.kube.reader import Shape, Target
+from sidecar.plugin.reads import Reads
 from sidecar.plugin.shared import Route, RouteState, Shared
 from sidecar.serve import listen
 from sidecar.serve.early_route.pods import PodObject, PodState, pod_state
 from sidecar.serve.early_route.service import LiveService, NoService, ServiceEditor
 from sidecar.serve.logs import log
 
-# Seconds that this pod waits for the route, once it is ready for it. Then it goes on without the proof.
-MAX_WAIT = 10.0
 # Seconds between a pod becoming Ready and giving up the field. If the EndpointSlice controller saw the Service
 # change before it saw the pod change, it would take the pod out of the route for a moment.
 HANDOVER = 2.0
 # Seconds between two reads of the Service, in case somebody else has changed it.
 READ_PERIOD = 2.0
-# Seconds between two steps when no pod changes. In a long wait it grows to READ_PERIOD, at this rate.
-STEP_PERIOD, STEP_GROWTH = 0.25, 1 / 60
+# Seconds between two steps when no pod changes. After a failure it is READ_PERIOD.
+STEP_PERIOD = 0.25
 # Seconds for one step. A patch passes through admission, where a webhook can hang.
 STEP_TIMEOUT = 5.0
 # Seconds to remove the field, so that SIGTERM still ends the sidecar within a second.
@@ -45,26 +43,25 @@ class EarlyRoute:
         self._cluster, self._shared, self._clock = cluster, shared, clock
         self._service: LiveService | None = None
         self._read_at = LONG_AGO
-        self._subscription: Subscription | None = None
+        self._reads = Reads(cluster)
         self._pods_changed = Signal()
-        self._is_outdated = False
         self._waiting_since = self._ready_pod_since = NEVER
         self._openings = 0
         self._is_closing = self._has_reported = False
         self._may_hold_field = shared.has_opened  # A worker that was killed may have left it set.
         address = listen.address()
-        self._gate_port = address.port if isinstance(address, Address) else None
+        self._shape = Shape(PodObject, partial(pod_state, address.port if isinstance(address, Address) else None))
         self._route = shared.routes[name] = Route(RouteState.UNAVAILABLE if shared.has_opened else RouteState.WAITING)
 
     async def run(self) -> None:
         """Returns when the gate has opened and the Service is as it was."""
-        began = self._clock.now()
         try:
             while True:
-                self._is_outdated = False
+                pods_changed, period = self._pods_changed.next(), READ_PERIOD
                 try:
                     async with asyncio.timeout(STEP_TIMEOUT):
                         await self._step()
+                    period = STEP_PERIOD
                 except TimeoutError:
                     self._fail(Unknown("Timeout", f"the API server did not answer within {STEP_TIMEOUT:g}s"))
                 except NotReady as error:
@@ -72,12 +69,9 @@ class EarlyRoute:
                 if self._shared.has_opened and not self._may_hold_field:
                     self._route.state = RouteState.UNAVAILABLE
                     return
-                if not self._is_outdated:
-                    now = self._clock.now()
-                    period = min(STEP_PERIOD + STEP_GROWTH * (now - began), READ_PERIOD)
-                    await self._clock.wait(self._pods_changed.next(), until=now + period)
+                await self._clock.wait(pods_changed, until=self._clock.now() + period)
         finally:
-            self._follow(None)
+            self._reads.forget()
 
     async def give_up(self) -> None:
         """For SIGTERM, and for a Service that a reload has removed from `earlyRoute`."""
@@ -147,27 +141,12 @@ class EarlyRoute:
         if not service.spec.selector:
             raise Broken("RouteWaiting", f"Service {self.name} has no selector", "remove the Service from `earlyRoute`")
         selector = ",".join(f"{key}={value}" for key, value in sorted(service.spec.selector.items()))
-        subscription = Subscription(self._cluster.watches, EarlyRoute)
-        try:
-            target = Target(PODS, service.metadata.namespace, selector=selector)
-            watch = await subscription.read(target, Shape(PodObject, partial(pod_state, self._gate_port)))
-        finally:
-            self._follow(subscription)
-        if watch.error:
-            raise watch.error.copy()
-        return watch.store.values() if watch.store else []
-
-    def _follow(self, subscription: Subscription | None) -> None:
-        def changed() -> None:
-            self._is_outdated = True
-            self._pods_changed.send()
-
-        if subscription:
-            subscription.listen(changed, waiting=True)
-        if self._subscription:
-            self._subscription.stop_listening()
-            self._subscription.close()
-        self._subscription = subscription
+        self._reads.begin()
+        pods = await self._reads.objects(Target(PODS, service.metadata.namespace, selector=selector), self._shape)
+        if self._reads.stale:
+            raise self._reads.stale.copy()
+        self._reads.watch(self._pods_changed.send, lambda: STEP_PERIOD, at_once=True, queues=False)
+        return pods
 
     async def _open(self, service: LiveService) -> None:
         if self._openings >= MAX_OPENINGS:
@@ -209,11 +188,11 @@ class EarlyRoute:
             self._service = None
         if not self._service and isinstance(error, NoService | Forbidden | NoCredentials):
             self._may_hold_field = False
-        if isinstance(error, NoService) and not self._shared.has_opened:
+        if isinstance(error, NoService) and not (self._shared.has_opened or self._shared.is_replacement):
             self._enter(RouteState.WAITING)
             return
         # While the API server is down, no check can pass. That time must not use up the wait for the route.
         is_api_down = isinstance(error, Unreachable | Throttled | NoCredentials)
         self._waiting_since = NEVER if is_api_down else min(self._waiting_since, now)
-        has_given_up = self._shared.has_opened or now - self._waiting_since >= MAX_WAIT
+        has_given_up = self._shared.has_opened or now - self._waiting_since >= evidence.SHORT
         self._route.state = RouteState.UNAVAILABLE if has_given_up else RouteState.WAITING

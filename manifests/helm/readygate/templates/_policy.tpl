@@ -29,6 +29,9 @@ spec: {policyName: {{ toJson $metadata.name }}, validationActions: [Deny]}
 
 {{/* Adds an object to the policy, in the mapping `confined` in STATE. Takes (list STATE GROUP PLURAL NAME). */}}
 {{- define "readygate.confine" -}}
+{{- if and (eq (index . 1) "admissionregistration.k8s.io") (contains "admissionpolic" (index . 2)) }}
+  {{- fail (printf "no policy can confine the right to write %s; leave it out of the sample" (index . 2)) }}
+{{- end }}
 {{- $confined := (first .).confined }}
 {{- $key := ternary "* *" (printf "%s %s" (index . 1) (index . 2)) (eq (last .) "readygate-probe") }}
 {{- $_ := set $confined $key (append (get $confined $key | default list) (last .)) }}

@@ -32,7 +32,7 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], resources: [services], operations: [UPDATE]}
     objectSelector:
       matchLabels:
-        readygate/route-test: {{ printf "%s-%d" (trunc 57 .service) (int .port) | toJson }}
+        readygate/route-test: {{ int .port | toString | toJson }}
         readygate/namespace: {{ toJson $namespace }}
     matchConditions:
       - {name: only-the-test, expression: {{ printf "request.dryRun && request.name == '%s'" .service | toJson }}}

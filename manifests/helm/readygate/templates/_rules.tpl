@@ -124,7 +124,11 @@
   {{- $isGranted := false }}
   {{- range $rule := ternary $state.usersRules $state.usersClusterRules $isHere }}
     {{- $groups := $rule.apiGroups | default list }}
-    {{- if or (has "*" $groups) (has $group $groups) (not (or $hasGroup $kind)) }}
+    {{- /* A kind that is not built in, and that has no group, may be in any group that has a dot. */}}
+    {{- $hasItsGroup := ternary (has $group $groups) (contains "." (join "," $groups)) (not (empty (or $hasGroup $kind))) }}
+    {{- $verbs := $rule.verbs | default list }}
+    {{- $hasVerb := ternary (has "patch" $verbs) (or (has "get" $verbs) (has "list" $verbs)) (contains "patch" (index $ 3)) }}
+    {{- if and (or (has "*" $groups) $hasItsGroup) (or $hasVerb (has "*" $verbs)) }}
       {{- $isGranted = true }}
       {{- if and (contains "patch" (index $ 3)) (has (last $) ($rule.resourceNames | default list)) }}
         {{- range $rule.resources }}{{ include "readygate.confine" (list $state $group . (last $)) }}{{ end }}

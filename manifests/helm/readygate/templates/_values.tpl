@@ -65,7 +65,10 @@
 {{- $tested := dict }}
 {{- range include "readygate.routes" $checks | fromJsonArray }}{{ $_ := set $tested .service true }}{{ end }}
 {{- range $values.earlyRoute }}
-  {{- if not (hasKey $tested .) }}{{ $checks = append $checks (dict "route" .) }}{{ end }}
+  {{- $check := dict "route" . }}
+  {{- /* Of several Services, some may serve no webhook, and the API server may never reach those. */}}
+  {{- if gt (len $values.earlyRoute) 1 }}{{ $_ := set $check "maxWait" "30s" }}{{ end }}
+  {{- if not (hasKey $tested .) }}{{ $checks = append $checks $check }}{{ end }}
 {{- end }}
 {{- if not $checks }}{{ fail "list the checks in readygate.checks, or set readygate.enabled to false" }}{{ end }}
 {{- $config := dict "earlyRoute" $values.earlyRoute "checks" $checks }}
