@@ -60,13 +60,7 @@ def kubernetes(program):
 
 
 def program(package, name):
-    """For a test, which is skipped where conda-forge does not have the package."""
-    import pytest
-
-    try:
-        return environment(package) / "bin" / name
-    except Unavailable as error:
-        pytest.skip(str(error))
+    return environment(package) / "bin" / name
 
 
 def main(what="tests"):
@@ -77,10 +71,7 @@ def main(what="tests"):
     else:
         kubernetes("kube-apiserver")
         for name in ("helm3", "helm4", "postgresql", "prometheus"):
-            try:
-                environment(name)
-            except Unavailable as error:
-                print(f"{error}\nThe tests that need it will be skipped.", file=sys.stderr)
+            environment(name)
 
 
 if __name__ == "__main__":

@@ -122,10 +122,7 @@ print(client.Configuration is sidecar.kube.with_account.Configuration, urllib3.u
 
 
 def test_the_example_package_gates_on_a_real_postgresql(start, stack, tmp_path):
-    try:
-        programs = tools.environment("postgresql") / "bin"
-    except tools.Unavailable as error:
-        pytest.skip(str(error))
+    programs = tools.environment("postgresql") / "bin"
     install = ["install", "-q", "--no-index", "--no-deps", "--no-build-isolation", "--target", tmp_path / "site"]
     subprocess.run([sys.executable, "-m", "pip", *install, ROOT / "examples/readygate-postgres"], check=True)
     port, password = free_port(), tmp_path / "password"
