@@ -39,7 +39,7 @@ spec:
             timeoutSeconds: 10
             failureThreshold: 1000000
           resources:
-            requests: {cpu: 10m, memory: 40Mi}
+            requests: {cpu: 10m, memory: 48Mi}
             limits: {memory: 128Mi}
           securityContext:
             runAsNonRoot: true

@@ -19,7 +19,7 @@
       timeoutSeconds: 10
       failureThreshold: 1000000
     resources:
-      requests: {cpu: 10m, memory: 40Mi}
+      requests: {cpu: 10m, memory: 48Mi}
       limits: {memory: 128Mi}
     securityContext:
       runAsNonRoot: true

@@ -1,5 +1,7 @@
 """`admission`: each webhook of this validating or mutating configuration answers a dry-run review."""
 
+import asyncio
+import math
 from collections.abc import Iterator
 from functools import partial
 from typing import Literal
@@ -18,6 +20,9 @@ from sidecar.checks.webhooks import destinations, reviews
 from sidecar.checks.webhooks.evidence import Evidence, Meaning, Source, weigh
 from sidecar.checks.webhooks.known import record_webhooks
 from sidecar.plugin.shared import KnownWebhook
+
+# Each open TLS connection takes 0.3 MiB, and some operators have dozens of webhooks.
+CALLS_AT_ONCE = 8
 
 
 class AdmissionCheck(Check, frozen=True):
@@ -64,7 +69,15 @@ class AdmissionCheck(Check, frozen=True):
             _wait_to_be_filled_in(context, NotReady("NoWebhooks", "the configuration has no webhooks yet"))
         known: list[KnownWebhook] = []
         hooks = [(sort, hook) for sort, hook in hooks if self._covers(hook, namespace)]
-        await all_of(self._probe_webhook(context, hook, sort == "mutating", known) for sort, hook in hooks)
+        turns = asyncio.Semaphore(CALLS_AT_ONCE)
+
+        async def probe_in_turn(sort: str, hook: AdmissionWebhook) -> None:
+            async with turns:
+                await self._probe_webhook(context, hook, sort == "mutating", known)
+
+        if len(hooks) > CALLS_AT_ONCE:
+            context.allow_time(math.inf)  # Each call has a timeout of its own.
+        await all_of(probe_in_turn(sort, hook) for sort, hook in hooks)
         record_webhooks(context, known)
         await self.after_direct_calls(context, [hook for _, hook in hooks])
 

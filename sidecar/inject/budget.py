@@ -16,7 +16,7 @@ from sidecar.inject.views import NAME, Container, Workload, may_be_same_namespac
 
 RESOURCES = ("cpu", "memory")
 # The memory covers both processes in a first install. docs/performance.md has the measurements.
-REQUESTS = {"cpu": parse("10m"), "memory": parse("40Mi")}
+REQUESTS = {"cpu": parse("10m"), "memory": parse("48Mi")}
 # The sidecar needs about a quarter of a CPU second to start, so a low CPU limit slows the pod's start.
 LIMITS = {"cpu": parse("500m"), "memory": parse("128Mi")}
 # In a Guaranteed pod the limit is also the request, and is reserved for the life of the pod.

@@ -5,10 +5,13 @@ import os
 import subprocess
 import tempfile
 import time
+from contextlib import ExitStack
 from pathlib import Path
 
 from tests.bench.report import Samples, at_most
+from tests.lab import objects
 from tests.lab.demo_operator import ACCEPTED, Demo
+from tests.lab.install import Install
 from tests.lab.local import eventually
 from tests.lab.node import Node
 
@@ -22,23 +25,36 @@ def compressed_size(image):
         return sum(blob.stat().st_size for blob in Path(folder).glob("blobs/*/*")) / 1e6
 
 
+def memory_of(pod, name):
+    [status] = [status for status in pod["status"]["containerStatuses"] if status["name"] == "readygate"]
+    [cgroup] = Path("/sys/fs/cgroup/memory").glob(f"**/{status['containerID'].rpartition('/')[2]}")
+    return Samples("", [int((cgroup / f"memory.{name}_in_bytes").read_text()) / 2**20], "MiB")
+
+
 def memory_rows(node):
     with Demo(node) as demo:
         demo.install(demo.inject(demo.objects(delay=0)))
         assert demo.first_apply() == ACCEPTED
         [pod] = demo.pods()
-        [status] = [status for status in pod["status"]["containerStatuses"] if status["name"] == "readygate"]
-        [cgroup] = Path("/sys/fs/cgroup/memory").glob(f"**/{status['containerID'].rpartition('/')[2]}")
-
-        def used(name):
-            return Samples("", [int((cgroup / f"memory.{name}_in_bytes").read_text()) / 2**20], "MiB")
-
-        yield at_most("The sidecar's container in a first install: peak memory", used("max_usage"), 40)
+        yield at_most("The sidecar's container in a first install: peak memory", memory_of(pod, "max_usage"), 40)
         assert json.loads(demo.run_in(pod, "readygate", "readygate", "check", "-o", "json"))["ready"]
-        yield at_most("The same, with `readygate check` beside the worker", used("max_usage"), 128)
+        yield at_most("The same, with `readygate check` beside the worker", memory_of(pod, "max_usage"), 128)
         eventually(lambda: "resting" in demo.log_of(pod, "readygate"), 60, 1)
         time.sleep(1)
-        yield at_most("The same container at rest", used("usage"), 10)
+        yield at_most("The same container at rest", memory_of(pod, "usage"), 10)
+
+
+def many_webhooks_row(node):
+    """The shape of Kueue's install."""
+    with ExitStack() as stack:
+        install = Install(node, stack)
+        crds = [objects.crd(f"kind{n}s.{install.group}") for n in range(11)]
+        hooks = [objects.hook(install.client("hook", path=f"/{n}"), crds[n % len(crds)]) for n in range(43)]
+        configurations = [objects.configuration(*hooks[:22]), objects.configuration(*hooks[22:], kind="Mutating")]
+        operator = [install.server("op", "hook", 1), objects.service("hook", install.namespace, "op")]
+        install.apply(install.gated([*crds, *operator, *configurations]))
+        install.until_ready()
+        yield at_most("Its peak with 11 CRDs and 43 webhooks", memory_of(*install.pods(), "max_usage"), 48)
 
 
 def rows(plane, folder):
@@ -47,3 +63,4 @@ def rows(plane, folder):
         yield at_most(what, Samples("", [compressed_size(os.environ[variable])], "MB"), None)
     with Node() as node:
         yield from memory_rows(node)
+        yield from many_webhooks_row(node)

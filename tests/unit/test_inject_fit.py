@@ -11,7 +11,7 @@ from tests.lab.injecting import gate, injected, plain, refusal
 from tests.lab.objects import manifest
 from tests.lab.sidecar import CASES, write_checks
 
-DEFAULT = {"requests": {"cpu": "10m", "memory": "40Mi"}, "limits": {"memory": "128Mi"}}
+DEFAULT = {"requests": {"cpu": "10m", "memory": "48Mi"}, "limits": {"memory": "128Mi"}}
 
 
 def operator(pod=None, **fields):

@@ -27,7 +27,7 @@ volumeMounts: [] # The volumes are those of your pod.
 mountToken: false # For a pod with automountServiceAccountToken: false.
 livenessProbe: false # For a cluster that demands one on every container. It never restarts the sidecar.
 resources:
-  requests: {cpu: 10m, memory: 40Mi}
+  requests: {cpu: 10m, memory: 48Mi}
   limits: {memory: 128Mi}
 securityContext:
   runAsNonRoot: true
