@@ -63,7 +63,8 @@ class Prober:
 
     async def _probe_on_fresh_reads(self) -> Result:
         result = await self._probe_once()
-        if result.state is State.READY and not await self._reads.reused_are_current():
+        must_be_sure = result.state is State.READY or not self._reads.is_watched
+        if must_be_sure and not await self._reads.reused_are_current():
             self._reads.forget()
             self._reads.begin()
             result = await self._probe_once()

@@ -74,6 +74,7 @@ class Scheduler:
             partial(self._run_nested, job),
             is_nested=not others_are_ready,
         )
+        surroundings.reads.may_queue = not surroundings.is_nested  # The gate may not need the checks before it.
         self._running[job] = self._tasks.start(self._run(job, surroundings))
         return job
 
@@ -99,6 +100,8 @@ class Scheduler:
     async def _probe(self, job: Job, prober: Prober, reads: Reads) -> None:
         began = job.latest_began = self._clock.now()
         job.is_due, job.asked_members = False, set()
+        if job.check.interval:  # The user expects a new read, even if the watch is waiting for its turn.
+            reads.forget()
         result = await prober.probe()
         job.changed = (result.state, result.reason) != (job.result.state, job.result.reason)
         job.result, job.began, job.took, job.requests = result, began, self._clock.now() - began, reads.requests
@@ -112,9 +115,8 @@ class Scheduler:
         if job.result.state is State.READY or job.result.is_deferred:
             surroundings.reads.forget()
             return
-        # After a change that did not help, the watch pauses. A nested check never queues, since it may not be needed.
-        pause = partial(self._pause, job, asks_api=True)
-        surroundings.reads.watch(job.wake, pause, at_once=job.changed, queues=not surroundings.is_nested)
+        # After a change that did not help, the watch pauses.
+        surroundings.reads.watch(job.wake, partial(self._pause, job, asks_api=True), at_once=job.changed)
 
     def _pause_after(self, job: Job) -> float:
         if job.check.interval:

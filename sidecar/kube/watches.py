@@ -8,7 +8,7 @@ from sidecar.base.clock import Clock
 from sidecar.base.not_ready import NotReady
 from sidecar.kube.reader import Reader
 
-# Checks that have watches at one time. The others queue, which costs nothing, because the gate needs them all.
+# Checks that have watches at one time. The others queue. That does not delay the gate, which needs them all.
 MAX_WATCHING = 8
 # A watch can die with no error, so it is short. It lasts this long for each watch that is open, so that any number of
 # watches costs the same: two requests in this many seconds.
@@ -23,6 +23,8 @@ class Watches:
 
     async def wait_for_change(self, readers: Sequence[Reader], pause: Callable[[], float], *, queues: bool) -> None:
         """Also returns if the objects cannot be read. If they cannot be watched, they are read after each pause."""
+        # A Job may be removed soon after it has finished, so its watch cannot wait for a turn.
+        queues = queues and all(reader.target.resource.full_name != "jobs.batch" for reader in readers)
         with suppress(NotReady):
             while True:
                 async with self._turns if queues else nullcontext():

@@ -27,6 +27,7 @@ class _Read:
 class Reads:
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
+        self.may_queue = True  # Whether the watch may wait for its turn. A change is not seen meanwhile.
         self._used: list[_Read] = []  # By this probe.
         self._earlier: list[_Read] = []
         self._watch: asyncio.Task[None] | None = None
@@ -46,6 +47,11 @@ class Reads:
     @property
     def is_waiting_for_api(self) -> bool:
         return self._calls_in_progress > 0
+
+    @property
+    def is_watched(self) -> bool:
+        """Whether the watch covers exactly what this probe has read."""
+        return self._watched == [read for read in self._used if read.is_current]
 
     @property
     def excused_seconds(self) -> float:
@@ -71,7 +77,8 @@ class Reads:
     async def objects(self, target: Target, shape: Shape) -> list[Any]:
         read = self._find(target, shape)
         async with read.lock:
-            if not read.is_current and not read.error:
+            # What this probe has reused must stay as it is, until `reused_are_current` has compared it.
+            if not (read.is_current or read.error or read in self._reused):
                 await self._read(read)
         if read.error and not (isinstance(read.error, Unknown) and read.reader.values is not None):
             raise read.error.copy()
@@ -90,14 +97,13 @@ class Reads:
                 return False
         return True
 
-    def watch(self, on_change: Callable[[], None], pause: Callable[[], float], *, at_once: bool, queues: bool) -> None:
+    def watch(self, on_change: Callable[[], None], pause: Callable[[], float], *, at_once: bool) -> None:
         """Calls `on_change` once, when an object that this probe has read has changed."""
-        current = [read for read in self._used if read.is_current]
-        if current != self._watched:
+        if not self.is_watched:
             self._stop_watching()
-            if current:
-                self._watched = current
-                self._watch = self.cluster.tasks.start(self._wait(on_change, pause, at_once=at_once, queues=queues))
+            self._watched = [read for read in self._used if read.is_current]
+            if self._watched:
+                self._watch = self.cluster.tasks.start(self._wait(on_change, pause, at_once=at_once))
 
     def forget(self) -> None:
         """Stops watching. The next probe reads everything again."""
@@ -129,12 +135,11 @@ class Reads:
         except NotReady as error:
             read.error = error.copy()
 
-    async def _wait(
-        self, on_change: Callable[[], None], pause: Callable[[], float], *, at_once: bool, queues: bool
-    ) -> None:
+    async def _wait(self, on_change: Callable[[], None], pause: Callable[[], float], *, at_once: bool) -> None:
         if not at_once:
             await self.cluster.clock.sleep(pause())
-        await self.cluster.watches.wait_for_change([read.reader for read in self._watched], pause, queues=queues)
+        readers = [read.reader for read in self._watched]
+        await self.cluster.watches.wait_for_change(readers, pause, queues=self.may_queue)
         self._watch = None
         self.forget()
         on_change()

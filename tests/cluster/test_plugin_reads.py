@@ -87,3 +87,34 @@ async def test_checks_that_are_built_in_each_probe_leave_no_task_behind(run):
     while len(probes) < 50:
         await engine.ask(0.1)
     assert max(probes[25:]) <= max(probes[:10]) + 2
+
+
+async def test_a_keep_that_is_new_in_each_probe_does_not_hide_a_change_of_another_object(api, create, run, flags):
+    late = objects.manifest("v1", "ConfigMap", objects.unique(), "default")
+
+    async def probe(context):
+        await context.get(CONFIG_MAPS, objects.name_of(flags), namespace="default", keep=lambda item: item["data"])
+        if not await context.get(CONFIG_MAPS, objects.name_of(late), namespace="default"):
+            raise NotReady("Missing", "")
+
+    engine = run(probe)
+    assert not await engine.ask(1)
+    create(late)
+    assert await engine.ask(10)
+
+
+async def test_a_second_get_does_not_vouch_for_the_value_that_the_first_gave(api, run, flags):
+    seen = []
+
+    async def probe(context):
+        read = partial(context.get, CONFIG_MAPS, objects.name_of(flags), namespace="default")
+        seen.append(first := await read())
+        if len(seen) == 5:
+            api.delete(flags)
+            await asyncio.sleep(1)  # The watch reports that meanwhile.
+            await read()
+        if len(seen) < 5 or not first:
+            raise NotReady("Waiting", "")
+
+    assert not await run(probe).ask(3)
+    assert (seen[4] is not None, seen[-1]) == (True, None)

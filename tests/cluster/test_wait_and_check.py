@@ -2,6 +2,7 @@ import json
 import os
 import pty
 import subprocess
+import time
 
 import pytest
 import yaml
@@ -174,6 +175,18 @@ def test_a_job_that_its_ttl_has_removed_stays_complete(api, waiting, tmp_path, s
     api.call("DELETE", f"{api.path(migration)}?propagationPolicy=Background")
     api.apply(later)
     assert process.wait(60) == expected
+
+
+def test_a_job_is_watched_however_many_other_checks_wait(api, waiting, tmp_path):
+    """A Job's result can be gone in seconds, so its check must not queue for a watch."""
+    api.apply(migration := job())
+    others = [{"resource": f"cm/{objects.unique()}"} for _ in range(60)]
+    checks = write_checks(tmp_path / "c", [*others, {"resource": f"job/{name_of(migration)}"}])
+    process = waiting("--config", checks, "--timeout=30")
+    read_until(process, "resource/job/")
+    time.sleep(2)
+    finish(api, migration, "Failed")
+    assert process.wait(60) == 1
 
 
 def test_a_folder_is_ready_when_its_custom_resources_would_be_accepted(

@@ -44,6 +44,8 @@ class EarlyRoute:
         self._service: LiveService | None = None
         self._read_at = LONG_AGO
         self._reads = Reads(cluster)
+        self._reads.may_queue = False
+        self._last_pods: list[PodState] | None = None
         self._pods_changed = Signal()
         self._waiting_since = self._ready_pod_since = NEVER
         self._openings = 0
@@ -145,7 +147,8 @@ class EarlyRoute:
         pods = await self._reads.objects(Target(PODS, service.metadata.namespace, selector=selector), self._shape)
         if self._reads.stale:
             raise self._reads.stale.copy()
-        self._reads.watch(self._pods_changed.send, lambda: STEP_PERIOD, at_once=True, queues=False)
+        self._reads.watch(self._pods_changed.send, lambda: STEP_PERIOD, at_once=pods != self._last_pods)
+        self._last_pods = pods
         return pods
 
     async def _open(self, service: LiveService) -> None:
