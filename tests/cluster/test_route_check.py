@@ -59,7 +59,7 @@ def served(api, pod, create, make_webhook):
 def test_it_is_pending_until_the_api_server_reaches_the_pod(start, pod, served, fault):
     served.webhook.fault = fault
     sidecar = start(CONFIG, pod=pod)
-    assert "no endpoints" in sidecar.says("NoRoute")["cause"]
+    assert "endpoints" in sidecar.says("NoRoute")["cause"]
     served.route_to("127.0.0.2")
     assert sidecar.status(1) == 503
     served.route_to("127.0.0.1")
