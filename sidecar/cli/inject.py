@@ -12,12 +12,12 @@ from sidecar.checks.objects import CRDS
 from sidecar.cli.helm import tell_user_of_helm
 from sidecar.config import loading
 from sidecar.config.derived_checks import is_a
-from sidecar.inject.component import HEADER, component_files, without_generated
-from sidecar.inject.gating import add_gates
+from sidecar.inject.add_gates import add_gates
 from sidecar.inject.options import Options
-from sidecar.inject.output import assemble
-from sidecar.inject.patch import check_patch
-from sidecar.inject.removal import remove_gates
+from sidecar.inject.remove_gates import remove_gates
+from sidecar.inject.writes.kustomize_component import HEADER, component_files, without_generated
+from sidecar.inject.writes.manifest_stream import assemble
+from sidecar.inject.writes.sidecar_patch import check_patch
 from sidecar.plugin.check import ConfiguredCheck
 
 

@@ -10,7 +10,7 @@ from functools import partial
 
 import yaml
 
-from sidecar.inject.rewrite import block_text
+from sidecar.inject.writes.yaml_text import block_text
 from tests.bench import inputs
 from tests.bench.inputs import in_turn, install, peak_memory, pod_for, settle, since, timed
 from tests.bench.report import Samples, at_most, sooner, within

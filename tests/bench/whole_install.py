@@ -3,7 +3,7 @@
 import msgspec
 
 from sidecar.checks.dry_run.smallest_object import Schema, smallest_value
-from sidecar.inject.rewrite import block_text
+from sidecar.inject.writes.yaml_text import block_text
 from tests.bench import inputs
 from tests.bench.inputs import in_turn, install, settle, timed
 from tests.bench.report import Samples, sooner, within

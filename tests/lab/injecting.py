@@ -6,10 +6,10 @@ import json
 import yaml
 
 from sidecar.base import manifests
-from sidecar.inject.gating import add_gates
+from sidecar.inject.add_gates import add_gates
 from sidecar.inject.options import Options
-from sidecar.inject.output import assemble
-from sidecar.inject.removal import remove_gates
+from sidecar.inject.remove_gates import remove_gates
+from sidecar.inject.writes.manifest_stream import assemble
 from tests.lab import objects
 from tests.lab.demo_operator import as_text
 from tests.lab.sidecar import ROOT, injected_config, run

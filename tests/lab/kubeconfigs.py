@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from sidecar.inject.rewrite import block_text
+from sidecar.inject.writes.yaml_text import block_text
 from tests.lab.certificates import Certificate
 from tests.lab.local import free_port
 

@@ -5,7 +5,7 @@ import random
 import pytest
 import yaml
 
-from sidecar.inject.quantities import parse
+from sidecar.inject.reads.quantities import parse
 from tests.lab import objects
 from tests.lab.injecting import gate, injected, plain, refusal
 from tests.lab.objects import manifest

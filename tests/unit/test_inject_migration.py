@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from sidecar.inject.rewrite import block_text
+from sidecar.inject.writes.yaml_text import block_text
 from tests.lab import objects
 from tests.lab.injecting import gate, refusal
 from tests.lab.sidecar import ROOT, run

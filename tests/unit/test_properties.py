@@ -10,7 +10,7 @@ import yaml
 from sidecar import Broken, NotReady, Unknown, UsageError
 from sidecar.base import manifests, yamltree
 from sidecar.config import loading
-from sidecar.inject.rewrite import block_text
+from sidecar.inject.writes.yaml_text import block_text
 from sidecar.plugin.results import result_of
 from tests.lab import objects
 from tests.lab.injecting import injected, removed

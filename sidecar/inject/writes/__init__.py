@@ -1,0 +1,1 @@
+"""Turns the decisions into objects, and the objects into text."""

@@ -1,0 +1,51 @@
+"""Puts the documents together again, with the changed and the generated objects among them."""
+
+from typing import Any
+
+from sidecar.base.manifests import Document, Manifest, is_list, json_bytes
+from sidecar.inject.writes.changed_objects import Change
+from sidecar.inject.writes.yaml_text import block_text, rewrite
+
+SEPARATOR = b"---\n"
+
+
+def assemble(documents: list[Document], change: Change) -> tuple[list[bytes], list[str]]:
+    """The output in pieces, because joining them would take as much memory again, and notes for the user."""
+    pieces: list[bytes] = []
+    notes = []
+    for document in documents:
+        objects, data, text = document.objects(), document.data, document.text
+        if any(change.replaced.get(id(manifest), manifest) != manifest for manifest in objects):
+            if (data := _replaced(data, change)) is None:
+                continue
+            if text is not None:
+                text, kept_comments = rewrite(text, data)
+                if not kept_comments:
+                    notes.append(
+                        f"the {data['kind']} could not be edited in place, so it lost its comments and anchors"
+                    )
+        own = _json_pieces(data) if text is None else [text.encode()]
+        added = [[block_text(new).encode()] for manifest in objects for new in change.added.get(id(manifest), ())]
+        # They go before the workload, so that they exist when its pod starts. But a List may hold their Namespace.
+        for first, *others in [own, *added] if added and is_list(data) else [*added, own]:
+            # kubectl would take a stream that starts with a brace for JSON.
+            if not first.startswith(b"---") and (pieces or first.lstrip().startswith(b"{")):
+                pieces.append(SEPARATOR)
+            pieces += [first, *others]
+    return pieces, notes
+
+
+def _json_pieces(data: Manifest) -> list[bytes]:
+    """A List can be huge, so each of its items is written by itself, on one line."""
+    if not is_list(data) or not data["items"]:
+        return [json_bytes(data), b"\n"]
+    head = json_bytes({key: value for key, value in data.items() if key != "items"}, indent=0).removesuffix(b"}")
+    lines = [piece for item in data["items"] for piece in (json_bytes(item, indent=0), b",\n")]
+    return [head, b', "items": [\n', *lines[:-1], b"\n]}\n"]
+
+
+def _replaced(data: Manifest, change: Change) -> Any:
+    if not is_list(data):
+        return change.replaced.get(id(data), data)
+    items = [_replaced(item, change) for item in data["items"] or ()]
+    return data | {"items": [item for item in items if item is not None]}
