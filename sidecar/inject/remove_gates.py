@@ -8,12 +8,15 @@ from sidecar.base.manifests import Manifest
 from sidecar.checks.objects import removal_command
 from sidecar.inject.decides.workloads import named_workloads
 from sidecar.inject.reads import release_0_1_0
-from sidecar.inject.reads.earlier_run import earlier_run, sources_of
+from sidecar.inject.reads.earlier_run import earlier_run, generated_for, sources_of
 from sidecar.inject.reads.fields import NAME, SOURCES, Workload
 from sidecar.inject.reads.inventory import Inventory
 from sidecar.inject.reads.operator import Operator
+from sidecar.inject.reads.shares import Shares
+from sidecar.inject.reads.webhooks import Webhooks
 from sidecar.inject.undo_record import Editor
 from sidecar.inject.writes.changed_objects import Change, Outcome, change_for
+from sidecar.inject.writes.migration import migrate
 from sidecar.inject.writes.probes import remove_probes_that_ask_sidecar
 from sidecar.inject.writes.services import edited_services
 from sidecar.inject.writes.sidecar_container import TOKEN_VOLUME
@@ -26,17 +29,19 @@ def remove_gates(objects: list[Manifest], names: Sequence[str]) -> Change:
     if not gated and not names:
         return Change({}, {}, ["warning: there is no gate from `inject` in the input, so nothing was removed"])
     chosen = named_workloads(gated, names, "gated workload") if names else gated
-    return change_for(inventory, [_without_gate(inventory, workload) for workload in chosen])
+    shares = Shares(inventory, Webhooks(inventory), chosen)
+    return change_for(inventory, [_without_gate(Operator(shares, w, w.metadata.namespace)) for w in chosen])
 
 
-def _without_gate(inventory: Inventory, workload: Workload) -> Outcome:
+def _without_gate(operator: Operator) -> Outcome:
+    inventory, workload = operator.inventory, operator.workload
     config_map = release_0_1_0.config_map_of(inventory, workload)
     sources = sources_of(workload, config_map)
     editor = Editor(copy.deepcopy(workload.manifest), sources.undo or {})
     template = editor.manifest["spec"]["template"]
     pod = template["spec"]
     if config_map:
-        release_0_1_0.migrate(workload, template, config_map)
+        migrate(workload, template, config_map)
     template["metadata"]["annotations"].pop(SOURCES, None)
     if pod.get("volumes"):
         others = [c for c in [*workload.pod.init_containers, *workload.pod.containers] if c.name != NAME]
@@ -59,9 +64,8 @@ def _without_gate(inventory: Inventory, workload: Workload) -> Outcome:
     )
     if workload.kind == "StatefulSet":
         notes.append(f"if the gate was stuck, delete the pod of {workload.title} that is not Ready, after the apply")
-    operator = Operator(inventory, workload, workload.metadata.namespace, sources.owner)
     services, _ = edited_services(operator, [], sources.edited_services)
-    return Outcome(operator, editor.manifest, [], services, notes)
+    return Outcome(operator, editor.manifest, [], generated_for(inventory, workload, sources), services, notes)
 
 
 def _early_route_of(inventory: Inventory, workload: Workload) -> tuple[str, ...]:

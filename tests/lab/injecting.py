@@ -100,11 +100,48 @@ def serving(name, definition, **hook_fields):
     return [objects.workload(name=name, namespace="ops"), objects.service(name, "ops"), configuration]
 
 
+def many_servers(count, *, one_configuration=False):
+    """Workloads that each serve a webhook for the same kind."""
+    definition = objects.crd("widgets.example.com")
+    items = [item for number in range(count) for item in serving(f"w{number}", definition)]
+    if one_configuration:
+        hooks = [hook for item in items for hook in item.get("webhooks", ())]
+        items = [*(item for item in items if "webhooks" not in item), objects.configuration(*hooks)]
+    return [definition, *items]
+
+
+def many_installs(count):
+    """Each workload has all that a chart would give it, and writes its own caBundle. They share a quota."""
+    rbac, quota = "rbac.authorization.k8s.io", {"hard": {"requests.memory": "1Ti"}}
+    definition = objects.crd("widgets.example.com")
+    items = [definition, objects.manifest("v1", "ResourceQuota", "all", spec=quota)]
+    for name in (f"w{number}" for number in range(count)):
+        container = {"name": "main", "image": "example", "resources": {"requests": {"memory": "64Mi"}}}
+        rule = objects.rule("admissionregistration.k8s.io", "validatingwebhookconfigurations", "get patch", name)
+        binding = {
+            "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": name},
+            "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": "ops"}],
+        }
+        egress = {"podSelector": {"matchLabels": {"app": name}}, "policyTypes": ["Egress"]}
+        scaling = {"scaleTargetRef": {"kind": "Deployment", "name": name}}
+        items += [
+            objects.manifest("v1", "ServiceAccount", name),
+            objects.manifest(f"{rbac}/v1", "ClusterRole", name, rules=[rule]),
+            objects.manifest(f"{rbac}/v1", "ClusterRoleBinding", name, **binding),
+            objects.manifest("networking.k8s.io/v1", "NetworkPolicy", name, spec=egress),
+            objects.manifest("autoscaling/v2", "HorizontalPodAutoscaler", name, spec=scaling),
+            objects.workload(name=name, containers=[container], pod={"serviceAccountName": name}),
+            objects.service(name),
+            serving(name, definition)[-1],
+        ]
+    return items
+
+
 # The following run in this process, for the tests that need many runs.
 
 
-def injected(text, image="image:1"):
-    return changed(text, lambda items: add_gates(items, Options(image)))
+def injected(text, image="image:1", **options):
+    return changed(text, lambda items: add_gates(items, Options(image, **options)))
 
 
 def removed(text):

@@ -1,5 +1,7 @@
 import difflib
 import json
+import re
+import shlex
 
 import pytest
 import yaml
@@ -351,9 +353,15 @@ def test_a_dollar_sign_stays_text_unless_the_user_wrote_it_for_the_kubelet(tmp_p
     assert "/$$(A)/$(B)\n" in gate(edited, "--crd=a.b.c").env["READYGATE_INLINE_CONFIG"]
 
 
-def test_checks_that_are_too_large_for_a_variable_are_refused(tmp_path):
+def test_for_checks_that_are_too_large_for_a_variable_the_message_names_a_way_out(tmp_path):
     config = write_checks(tmp_path / "c.yaml", [{"exec": ["echo", "$" * 62_000]}])
-    assert "limit of 120 KiB for a variable; put them in a ConfigMap" in refusal(plain(), "--config", config)
+    message = refusal(plain(), "--config", config)
+    assert "a variable can hold 120 KiB" in message
+    assert len(gate(plain(), "--config", config, *shlex.split(re.search("--skip '.*?'", message)[0])).checks) == 1
+
+    many = [objects.crd(f"kind{n}s.{group}.test") for group, count in (("a", 200), ("b", 1200)) for n in range(count)]
+    message = refusal([*many, *plain()])
+    assert len(gate([*many, *plain()], *shlex.split(re.search("--skip '.*?'", message)[0])).checks) == 201
 
 
 def test_what_kubectl_accepts_is_accepted():

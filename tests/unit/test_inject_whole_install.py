@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from tests.lab import objects
-from tests.lab.injecting import attempt, configs_in, gate, plain, refusal, serving
+from tests.lab.injecting import attempt, configs_in, gate, plain, refusal, serving, without_gate
 from tests.lab.sidecar import CASES, run, write_checks
 
 DEFINITION = objects.crd("widgets.example.com")
@@ -224,3 +224,28 @@ def test_remove_says_how_to_clean_up_after_a_gate_that_was_stuck(three):
 def test_skip_says_when_it_deletes_a_check_that_cannot_be_derived_again(tmp_path):
     output = gate(plain(), "--config", write_checks(tmp_path / "c.yaml", [{"tcp": "db:5432"}]))
     assert "warning: --skip has deleted your tcp/db:5432" in gate(output.text, "--skip=tcp/*").notes
+
+
+def test_a_workload_that_is_listed_twice_gets_its_gate_twice_and_its_other_objects_once():
+    once = [DEFINITION, *serving("op", DEFINITION)]
+    alone, output = gate(once), gate([*once, *once], "--deployment=op", "--deployment=op")
+    assert output.all("Deployment") == [alone.workload] * 2
+    assert generated_in(output) == generated_in(alone)
+    assert output.objects.index(output.one("Role")) < output.objects.index(output.workload)
+    assert gate([*once, *once]).text == gate(output.text).text == output.text
+    assert objects.parse(without_gate(output.text)) == [*once, *once]
+
+
+def test_roles_that_are_there_twice_become_one_and_are_not_called_needless():
+    first = gate(plain())
+    again = gate([*first.objects, *generated_in(first)])
+    assert generated_in(again) == generated_in(first)
+    assert "no longer needed" not in again.notes
+
+
+def test_two_different_workloads_of_one_name_are_refused():
+    assert "ops/deployment/op is in the input twice, with different" in refusal([*plain(), *plain(replicas=2)])
+
+
+def generated_in(output):
+    return [item for item in output.objects if "readygate/generated" in item["metadata"].get("labels", {})]

@@ -4,7 +4,7 @@ Each route is tested, through the early route and a test webhook. Where that is 
 that can be done.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from sidecar.checks.admission import AdmissionCheck
@@ -14,12 +14,11 @@ from sidecar.checks.crd import CrdCheck
 from sidecar.checks.objects import SERVICES, AdmissionWebhook, ServiceReference
 from sidecar.checks.route import RouteCheck, route_checks_in
 from sidecar.checks.webhooks.evidence import OPTIONAL_ROUTE
+from sidecar.inject.decides.permissions import early_route_permissions
 from sidecar.inject.decides.skips import Skips
 from sidecar.inject.reads.api_access import uses_kubeconfig
-from sidecar.inject.reads.inventory import references_of, webhook_ports
 from sidecar.inject.reads.operator import Operator
-from sidecar.inject.reads.timeline import Timeline
-from sidecar.inject.writes.rbac import early_route_permissions
+from sidecar.inject.reads.webhooks import may_register_webhooks, services_of, webhook_ports
 from sidecar.plugin.check import ConfiguredCheck
 
 # Seconds. kube-proxy is set to sync once a second on a small cluster, and every five seconds on many large ones.
@@ -37,13 +36,12 @@ class Routing(NamedTuple):
 def choose_routing(
     operator: Operator, checks: Sequence[ConfiguredCheck], skips: Skips, *, early: bool | None
 ) -> Routing:
-    inventory = operator.inventory
-    called = [reference for reference in inventory.webhook_references if not operator.is_left_to_peer(reference)]
+    called = list(services_of(operator.own_webhooks))
     routes = dict.fromkeys([*_own_routes(operator, called), *_guessed_routes(operator, checks)])
     required = set(_required_routes(operator, checks))
     notes, untested = [], {}
     for reference in called:
-        if not any(inventory.services_called_by([reference])):
+        if not operator.inventory.named("v1", "Service", reference.name, reference.namespace):
             notes.append(
                 f"warning: a webhook calls Service {reference.namespace}/{reference.name}, which is not in the input; "
                 "check the namespace, and if it leads to this pod, pass it in too"
@@ -87,37 +85,35 @@ def choose_routing(
     return Routing(sorted(early_route), route_checks, delay, set(filter(None, ports)), notes)
 
 
-def _own_routes(operator: Operator, references: Sequence[ServiceReference]) -> Iterator[RouteCheck]:
+def _own_routes(operator: Operator, references: Iterable[ServiceReference]) -> Iterator[RouteCheck]:
     return (RouteCheck(reference.name, reference.port) for reference in references if operator.own_service(reference))
 
 
 def _required_routes(operator: Operator, checks: Sequence[ConfiguredCheck]) -> Iterator[RouteCheck]:
     """The routes of the webhooks that the gate waits for, and that the API server cannot do without."""
-    inventory = operator.inventory
     for configured in checks:
         check = configured.check
-        if isinstance(check, AdmissionCheck):
-            hooks = inventory.webhooks_of(inventory.subjects_of(configured))
-            yield from _own_routes(operator, references_of(hook.client_config for hook in hooks if not hook.fails_open))
-        elif isinstance(check, CrdCheck) and check.conversion:
-            yield from _own_routes(operator, references_of(inventory.clients_of(configured)))
+        if isinstance(check, CrdCheck) and not check.conversion:
+            continue
+        required = [webhook for webhook in operator.own_webhooks_of(configured) if webhook.is_required]
+        yield from _own_routes(operator, services_of(required))
+        if isinstance(check, CrdCheck):
             yield from _routes_to_port(operator, check.port)
 
 
 def _guessed_routes(operator: Operator, checks: Sequence[ConfiguredCheck]) -> Iterator[RouteCheck]:
     """The routes that may lead to webhooks which the input does not show."""
-    inventory = operator.inventory
     likely = [
         RouteCheck(service.metadata.name, port.port)
         for service in operator.services
         for port in service.spec.ports
         if port.port in webhook_ports(service) and operator.target_of(port)
     ]
-    if inventory.may_register_webhooks(operator.workload):
+    if may_register_webhooks(operator.inventory, operator.workload):
         yield from likely
     for configured in checks:
         check = configured.check
-        if isinstance(check, AdmissionCheck | CrdCheck) and not inventory.shows_webhooks_of(configured):
+        if isinstance(check, AdmissionCheck | CrdCheck) and not operator.webhooks.are_shown_for(configured):
             if check.port:
                 yield from _routes_to_port(operator, check.port)
             elif isinstance(check, AdmissionCheck):
@@ -141,8 +137,8 @@ def why_no_early_route(operator: Operator, name: str, wanted: bool | None) -> st
         return "a bundle cannot confine the permission for the early route (--early-route grants it anyway)"
     if uses_kubeconfig(operator):
         return "the operator uses a kubeconfig"
-    for manifest in operator.inventory.services_called_by([ServiceReference(operator.namespace, name)]):
-        if why := Timeline(operator).why_absent(manifest):
+    for manifest in operator.inventory.named("v1", "Service", name, operator.namespace):
+        if why := operator.timeline.why_absent(manifest):
             return f"the Service is created too late: {why}"
     for hook in _webhooks_that_cover(operator, name):
         if not hook.match_conditions:
@@ -150,11 +146,10 @@ def why_no_early_route(operator: Operator, name: str, wanted: bool | None) -> st
     return ""
 
 
-def _webhooks_that_cover(operator: Operator, name: str) -> list[AdmissionWebhook]:
-    inventory, service = operator.inventory, operator.service(name)
+def _webhooks_that_cover(operator: Operator, name: str) -> Iterator[AdmissionWebhook]:
+    service = operator.service(name)
     assert service
-    labels = service.metadata.labels
-    return [h for h in inventory.service_webhooks if inventory.selects(h, SERVICES, operator.namespace, labels)]
+    return operator.webhooks.that_can_refuse("UPDATE", SERVICES, operator.namespace, service.metadata.labels)
 
 
 def _sends_dry_run(configured: ConfiguredCheck) -> bool:

@@ -1,6 +1,8 @@
 """Works out, from the manifests alone, which workloads are the operator, and which namespace each will be in."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import cache
 
 from sidecar.base.addresses import is_dns_label, is_dns_name
 from sidecar.base.manifests import RENDER_FIRST, name_of, namespace_of
@@ -10,23 +12,25 @@ from sidecar.inject.reads import bundle
 from sidecar.inject.reads.accounts import READ, WRITE
 from sidecar.inject.reads.fields import RBAC, Binding, Workload
 from sidecar.inject.reads.inventory import Inventory
+from sidecar.inject.reads.shares import Shares
+from sidecar.inject.reads.webhooks import Webhooks, may_register_webhooks, services_of
 
 
-def choose_workloads(inventory: Inventory, options: Options) -> tuple[list[Workload], list[str]]:
+def choose_workloads(inventory: Inventory, webhooks: Webhooks, options: Options) -> tuple[set[Workload], list[str]]:
     """The workloads that the options are for, and notes for the user."""
     if not (workloads := inventory.workloads):
         raise ValueError("there is no Deployment, StatefulSet, DaemonSet or ClusterServiceVersion in the input to gate")
     if options.deployments:
-        return list(map(_checked, named_workloads(workloads, options.deployments, "workload"))), []
+        return set(map(_checked, named_workloads(workloads, options.deployments, "workload"))), []
     if gated := [workload for workload in workloads if workload.is_gated]:
-        return list(map(_checked, gated)), []
+        return set(map(_checked, gated)), []
     if len(workloads) == 1:
-        return [_checked(workloads[0])], []
-    for why, chosen in _candidates(inventory, options):
-        if chosen:
+        return {_checked(workloads[0])}, []
+    for why, candidates in _candidates(inventory, webhooks, options):
+        if chosen := set(map(_checked, candidates)):
             others = ", ".join(workload.title for workload in workloads if workload not in chosen)
             note = f"chose the workloads {why}; to gate {others} too, name them all with --deployment"
-            return list(map(_checked, chosen)), [note] if others else []
+            return chosen, [note] if others else []
     raise ValueError(
         "the input does not show which of its workloads are the operator; "
         f"choose with --deployment, from: {_choices(workloads)}"
@@ -34,22 +38,24 @@ def choose_workloads(inventory: Inventory, options: Options) -> tuple[list[Workl
 
 
 def named_workloads(workloads: list[Workload], names: Sequence[str], noun: str) -> list[Workload]:
-    chosen = []
+    by_name = defaultdict(list)
+    for workload in workloads:
+        for name in {workload.metadata.name, workload.title, workload.full_title}:
+            by_name[name].append(workload)
     for name in names:
-        found = [w for w in workloads if name in (w.metadata.name, w.title, w.full_title)]
-        if len(found) != 1:
+        if len(by_name[name]) != 1:
             raise ValueError(
                 f"{name!r} does not name one {noun}; choose with --deployment, from: {_choices(workloads)}"
             )
-        chosen += found
-    return [workload for workload in workloads if workload in chosen]
+    return list(dict.fromkeys(by_name[name][0] for name in names))
 
 
-def _candidates(inventory: Inventory, options: Options) -> Iterator[tuple[str, list[Workload]]]:
+def _candidates(inventory: Inventory, webhooks: Webhooks, options: Options) -> Iterator[tuple[str, list[Workload]]]:
     """The best evidence comes first."""
     workloads = [workload for workload in inventory.workloads if not workload.runs_on_windows]
-    references = inventory.webhook_references + [a.spec.service for a in inventory.api_services if a.spec.service]
-    servers = [w for w in workloads if inventory.served_by(w, references) or inventory.may_register_webhooks(w)]
+    called = [*services_of(webhooks.all), *(api.spec.service for api in inventory.api_services if api.spec.service)]
+    known = {server for service in called for server in inventory.servers_of(service)}
+    servers = [workload for workload in workloads if workload in known or may_register_webhooks(inventory, workload)]
     yield "that serve a webhook or an API", servers
     names = [name_of(crd) if isinstance(crd, dict) else crd.check.label() for crd in options.crds or ()]
     accounts, crds = inventory.accounts, {*inventory.crds, *names}
@@ -59,17 +65,17 @@ def _candidates(inventory: Inventory, options: Options) -> Iterator[tuple[str, l
         yield f"whose service account may {action} the custom resources", central or users
 
 
-def choose_namespace(inventory: Inventory, workload: Workload, given: str) -> tuple[str, list[str]]:
+def choose_namespace(shares: Shares, workload: Workload, given: str) -> tuple[str, list[str]]:
     """The namespace, and notes for the user."""
+    inventory = shares.inventory
     if inventory.is_in_csv(workload):
         return bundle.NAMESPACE, []
     if known := workload.metadata.namespace or given:
         return _checked_namespace(known), []
-    bindings = inventory.of(RBAC, "RoleBinding", "ClusterRoleBinding")
-    subjects = [subject for binding in bindings for subject in view(binding, Binding).subjects]
-    named = {s.namespace for s in subjects if (s.kind, s.name) == ("ServiceAccount", workload.account)}
-    named |= {reference.namespace for reference in inventory.served_by(workload, inventory.webhook_references)}
-    named |= {namespace_of(m) for m in inventory.of("v1", "ServiceAccount") if name_of(m) == workload.account}
+    called = services_of(shares.webhooks_for(workload))
+    named = {service.namespace for service in called if workload in inventory.servers_of(service)}
+    named |= _namespaces_in_bindings(inventory)[workload.account]
+    named |= set(map(namespace_of, inventory.named("v1", "ServiceAccount", workload.account)))
     named.discard("")
     if len(named) != 1:
         found = f"they name {' and '.join(sorted(named))}" if named else "RBAC needs it"
@@ -77,6 +83,17 @@ def choose_namespace(inventory: Inventory, workload: Workload, given: str) -> tu
         raise ValueError(f"the manifests do not show the operator's namespace ({found}); {advice}")
     namespace = _checked_namespace(named.pop())
     return namespace, [f"the manifests refer to namespace {namespace}; install them there, or give another with -n"]
+
+
+@cache
+def _namespaces_in_bindings(inventory: Inventory) -> defaultdict[str, set[str]]:
+    """By the name of a service account."""
+    namespaces = defaultdict(set)
+    for binding in inventory.of(RBAC, "RoleBinding", "ClusterRoleBinding"):
+        for subject in view(binding, Binding).subjects:
+            if subject.kind == "ServiceAccount":
+                namespaces[subject.name].add(subject.namespace)
+    return namespaces
 
 
 def _choices(workloads: list[Workload]) -> str:

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from sidecar.base.manifests import Manifest, name_of
+from sidecar.base.manifests import Manifest
 from sidecar.inject.reads.fields import NAME, Container, Volume
 from sidecar.inject.reads.operator import Operator
 
@@ -36,8 +36,9 @@ def uses_kubeconfig(operator: Operator) -> bool:
 
 def _is_left_empty(operator: Operator, volume: Volume) -> bool:
     kind, source = ("Secret", volume.secret) if volume.secret else ("ConfigMap", volume.config_map)
-    shipped = map(name_of, operator.inventory.of("v1", kind))
-    return bool(source and source.optional and (source.secret_name or source.name) not in shipped)
+    if not source or not source.optional:
+        return False
+    return not operator.inventory.named("v1", kind, source.secret_name or source.name)
 
 
 def _of_container(operator: Operator, container: Container) -> ApiAccess:
@@ -77,6 +78,8 @@ def _may_set_address(operator: Operator, source: Manifest) -> bool:
     )
     if source.get("prefix") or not isinstance(reference, dict):
         return False
-    found = [manifest for manifest in operator.inventory.of("v1", kind) if name_of(manifest) == reference.get("name")]
+    found = operator.inventory.named("v1", kind, str(reference.get("name")))
+    if not found:
+        return kind == "ConfigMap"
     mappings = [manifest.get(key) for manifest in found for key in ("data", "stringData")]
-    return any(isinstance(data, dict) and HOST in data for data in mappings) if found else kind == "ConfigMap"
+    return any(isinstance(data, dict) and HOST in data for data in mappings)

@@ -1,6 +1,6 @@
 """Reads a ClusterServiceVersion as the objects that OLM will make of it. Those are then gated like any others."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -11,8 +11,8 @@ from sidecar.checks.admission import AdmissionCheck
 from sidecar.checks.any import AnyCheck
 from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, LabelSelector, Object, WithMetadata
 from sidecar.config.derived_checks import is_a, view
+from sidecar.inject.reads.earlier_grants import without_earlier_grants
 from sidecar.inject.reads.fields import API_REGISTRATION, RBAC, Named
-from sidecar.inject.writes.cluster_service_version import without_earlier_grants
 from sidecar.plugin.check import ConfiguredCheck
 
 API_VERSION, KIND = "operators.coreos.com/v1alpha1", "ClusterServiceVersion"
@@ -102,7 +102,7 @@ def service_name(deployment: str) -> str:
 class Csv:
     def __init__(self, manifest: Manifest) -> None:
         self.manifest, self._spec = manifest, view(manifest, _Csv).spec
-        self._own_install = view(without_earlier_grants(manifest), _Csv).spec.install.spec
+        self._own_install = view(without_earlier_grants(manifest)[0], _Csv).spec.install.spec
         self.owned_crds = {crd.name for crd in self._spec.customresourcedefinitions.owned}
         self.deployments = [
             _object("apps/v1", "Deployment", entry["name"], spec=entry["spec"])
@@ -117,8 +117,11 @@ class Csv:
                 )
         self.configurations = list(self._configurations())
 
-    def objects(self) -> list[Manifest]:
-        return [*self.deployments, *self._services(), *self.configurations, *self._api_services(), *self._rbac()]
+    def as_installed(self, objects: list[Manifest], other_crds: Sequence[Manifest]) -> list[Manifest]:
+        missing = self.owned_crds - {name_of(manifest) for manifest in objects if is_a(manifest, CRDS)}
+        shipped = [*(crd for crd in other_crds if name_of(crd) in missing), *objects]
+        made = [*self.deployments, *self._services(), *self.configurations, *self._api_services(), *self._rbac()]
+        return [*map(self._with_conversion, shipped), *made]
 
     def selector_for(self, configuration: Manifest) -> str:
         """Empty for a configuration that OLM does not make."""
@@ -139,7 +142,7 @@ class Csv:
 
         return list(map(either, checks))
 
-    def as_installed(self, manifest: Manifest) -> Manifest:
+    def _with_conversion(self, manifest: Manifest) -> Manifest:
         """OLM points the conversion webhook of a CRD to its own Service."""
         for hook in self._spec.webhookdefinitions:
             if is_a(manifest, CRDS) and name_of(manifest) in hook.conversion_crds:
@@ -185,6 +188,13 @@ class Csv:
                 subject = {"kind": "ServiceAccount", "name": grant.service_account_name}
                 yield _object(RBAC, kind, name, rules=grant.rules)
                 yield _object(RBAC, f"{kind}Binding", name, roleRef={"kind": kind, "name": name}, subjects=[subject])
+
+
+def csv_in(objects: list[Manifest]) -> Csv | None:
+    found = [manifest for manifest in objects if (manifest["apiVersion"], manifest["kind"]) == (API_VERSION, KIND)]
+    if len(found) > 1:
+        raise ValueError(f"gate one {KIND} at a time; the input has {', '.join(map(name_of, found))}")
+    return Csv(found[0]) if found else None
 
 
 def _client(hook: _Webhook) -> Manifest:

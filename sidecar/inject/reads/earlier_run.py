@@ -10,10 +10,9 @@ from sidecar.checks.objects import Object
 from sidecar.config import loading
 from sidecar.config.loading import INLINE, Config
 from sidecar.inject.reads import release_0_1_0
-from sidecar.inject.reads.fields import SOURCES, Workload
-from sidecar.inject.reads.inventory import OWNER, Inventory
+from sidecar.inject.reads.fields import OWNER, SOURCES, Workload
+from sidecar.inject.reads.inventory import Inventory
 from sidecar.inject.undo_record import Record, hash_of
-from sidecar.inject.writes import inline_config
 from sidecar.plugin.check import ConfiguredCheck
 
 
@@ -66,7 +65,19 @@ def earlier_run(inventory: Inventory, workload: Workload) -> Earlier:
     variables = workload.sidecar.env if workload.sidecar else []
     if not (value := next((str(v.get("value", "")) for v in variables if v.get("name") == INLINE), "")):
         return Earlier(sources=sources)
-    return Earlier(value, loading.parse(inline_config.unescape(value), f"{INLINE} of {workload.title}"), sources)
+    return Earlier(value, loading.parse(unescape(value), f"{INLINE} of {workload.title}"), sources)
+
+
+def unescape(value: str) -> str:
+    """As the kubelet does with the value of a variable."""
+    return value.replace("$$", "$")
+
+
+def generated_for(inventory: Inventory, workload: Workload, sources: Sources) -> list[Manifest]:
+    """The objects that an earlier run made for this workload, which may have been renamed since."""
+    owners = dict.fromkeys([sources.owner, workload.full_title])
+    made = [manifest for owner in owners for manifest in inventory.by_owner.get(owner, ())]
+    return [m for m in made if m["kind"] != "ConfigMap" or not release_0_1_0.is_still_needed(m)]
 
 
 def sources_of(workload: Workload, config_map: Manifest | None) -> Sources:

@@ -13,7 +13,8 @@ NAME = "readygate"  # Of the sidecar's container.
 POD = "spec/template/spec"  # The path to the pod in a workload.
 SOURCES = "readygate/sources"  # An annotation on the template of a gated pod.
 CHECKSUM = "readygate/checksum"  # Release 0.1.0 marked a gated pod with this annotation.
-HELM_HOOK, ARGO_HOOK = "helm.sh/hook", "argocd.argoproj.io/hook"
+OWNER = "readygate/workload"  # An annotation on each object that `inject` makes.
+HELM_HOOK, ARGO_HOOK, SYNC_WAVE = "helm.sh/hook", "argocd.argoproj.io/hook", "argocd.argoproj.io/sync-wave"
 
 Amount = int | Annotated[str, msgspec.Meta(pattern="^[0-9]+%$")]
 
@@ -79,7 +80,7 @@ class PodSpec(Object):
     automount_service_account_token: bool | None = None
     host_network: bool = False
     node_selector: dict[str, Any] = {}
-    os: Named | None = None
+    os: Named = msgspec.field(default_factory=Named)
     resources: Resources = msgspec.field(default_factory=Resources)
     security_context: dict[str, Any] = {}
     termination_grace_period_seconds: int = 30
@@ -114,7 +115,7 @@ class WorkloadSpec(Object):
     strategy: Strategy = msgspec.field(default_factory=Strategy)
 
 
-class Workload(WithMetadata):
+class Workload(WithMetadata, eq=False):
     kind: str
     spec: WorkloadSpec
     manifest: Any = None  # What it was read from.
@@ -129,7 +130,7 @@ class Workload(WithMetadata):
 
     @property
     def runs_on_windows(self) -> bool:
-        return "windows" in (self.pod.os and self.pod.os.name, self.pod.node_selector.get("kubernetes.io/os"))
+        return "windows" in (self.pod.os.name, self.pod.node_selector.get("kubernetes.io/os"))
 
     @property
     def pod(self) -> PodSpec:
@@ -182,3 +183,4 @@ class ApiServiceSpec(Object):
 
 class ApiService(WithMetadata):
     spec: ApiServiceSpec
+    manifest: Any = None  # What it was read from.

@@ -1,86 +1,117 @@
 """What the input shows to happen only after the operator's pod is Ready, or never. The gate must not wait for that."""
 
 import base64
+import itertools
 import re
-from collections.abc import Iterator
+from functools import cache, cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
 from sidecar.base.manifests import Manifest, annotation, name_of
-from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, ServiceReference
+from sidecar.checks.objects import CRDS, WEBHOOK_CONFIGURATIONS, AdmissionWebhook
 from sidecar.config.derived_checks import is_a, view
 from sidecar.inject.reads.accounts import READ, WRITE
-from sidecar.inject.reads.fields import ARGO_HOOK, HELM_HOOK, Workload
-from sidecar.inject.reads.operator import SYNC_WAVE, Operator
+from sidecar.inject.reads.fields import ARGO_HOOK, HELM_HOOK, SYNC_WAVE, Workload
+from sidecar.inject.reads.inventory import Inventory, grouped
+from sidecar.inject.reads.webhooks import Webhook, Webhooks, services_of
 
 # Annotations that ask a controller of the cluster to fill in the caBundle.
 _CA_INJECTION = re.compile(r"inject-(ca-from|apiserver-ca|cabundle)")
+PRE_SYNC, SYNC, POST_SYNC = range(3)
 
 
 class Timeline:
-    def __init__(self, operator: Operator) -> None:
-        self._operator, self._inventory = operator, operator.inventory
-        self._accounts = operator.inventory.accounts
+    """The install as it looks to a workload with this Helm hook, and in this phase and wave of Argo CD."""
+
+    def __init__(self, inventory: Inventory, webhooks: Webhooks, helm_hook: str, phase: tuple[int, int]) -> None:
+        self._inventory, self._helm_hook, self._phase = inventory, helm_hook, phase
+        present = (webhook for webhook in webhooks.all if not self.why_absent(webhook.manifest))
+        by_manifest = grouped(present, lambda webhook: id(webhook.manifest))
+        self._problems = {key: self._problem_of(listed) for key, listed in by_manifest.items()}
+        # These would refuse every request that they cover, until the pod is Ready.
+        self.blocking_webhooks: list[AdmissionWebhook] = [
+            webhook.admission
+            for webhook in webhooks.all
+            if webhook.admission and webhook.is_required and self.why_webhooks_cannot_work(webhook.manifest)
+        ]
 
     def why_absent(self, manifest: Manifest) -> str:
         """Why the object is not there while the pod starts, if it is not."""
-        hook = annotation(manifest, HELM_HOOK)
         is_deleted = "succeeded" in annotation(manifest, "helm.sh/hook-delete-policy")
-        if hook and is_deleted:
+        if annotation(manifest, HELM_HOOK) and is_deleted:
             return "it is a Helm hook, which does not exist while the pod starts"
         return self._why_later(manifest)
 
-    def why_webhooks_cannot_work(self, manifest: Manifest, references: list[ServiceReference]) -> str:
-        """For a CRD or a webhook configuration, and the Services that it calls."""
-        for shipped in self._inventory.services_called_by(references):
-            if why := self._why_later(shipped):
-                return f"its Service {name_of(shipped)} is created too late: {why}"
-        for workload in self._inventory.workloads:
-            is_other_server = workload is not self._operator.workload and self._inventory.served_by(
-                workload, references
-            )
-            if is_other_server and (why := self._why_later(workload.manifest)):
-                return f"{workload.title}, which serves it, is created too late: {why}"
-        return self._why_no_ca_bundle(manifest) if references and _lacks_ca_bundle(manifest) else ""
+    def why_webhooks_cannot_work(self, manifest: Manifest) -> str:
+        """For a CRD or a webhook configuration."""
+        return self._problems.get(id(manifest), "")
+
+    def _problem_of(self, webhooks: list[Webhook]) -> str:
+        manifest, references = webhooks[0].manifest, list(services_of(webhooks))
+        for reference in references:
+            for service in self._inventory.named("v1", "Service", reference.name, reference.namespace):
+                if why := self._why_later(service):
+                    return f"its Service {reference.name} is created too late: {why}"
+        servers = [server for reference in references for server in self._inventory.servers_of(reference)]
+        for server in servers:
+            if why := self._why_later(server.manifest):
+                return f"{server.title}, which serves it, is created too late: {why}"
+        return self._why_no_ca_bundle(manifest, servers) if references and _lacks_ca_bundle(manifest) else ""
 
     def _why_later(self, manifest: Manifest) -> str:
-        own = self._operator.workload.manifest
         hook = annotation(manifest, HELM_HOOK)
-        if hook and "pre-install" not in hook and hook != annotation(own, HELM_HOOK):
+        if hook and "pre-install" not in hook and hook != self._helm_hook:
             return f"it is a Helm {hook} hook"
-        if _phase(manifest) > _phase(own):
+        if _phase_of(manifest) > self._phase:
             return "Argo CD applies it only after the workload is healthy"
         return ""
 
-    def _why_no_ca_bundle(self, manifest: Manifest) -> str:
+    def _why_no_ca_bundle(self, manifest: Manifest, servers: list[Workload]) -> str:
         annotations = (manifest.get("metadata") or {}).get("annotations")
         if isinstance(annotations, dict) and any(map(_CA_INJECTION.search, annotations)):
             return ""
         resource = next(r for r in (CRDS, *WEBHOOK_CONFIGURATIONS.values()) if is_a(manifest, r))
-        name, pods = name_of(manifest), list(self._pod_owners())
-        writers = [pod for pod in pods if self._accounts.may(pod.account, WRITE, resource, name)]
-        if late := next((w for w in writers if w.kind == "Job" and self._why_later(w.manifest)), None):
+
+        def may(workload: Workload, verbs: set[str]) -> bool:
+            return self._inventory.accounts.may(workload.account, verbs, resource, name_of(manifest))
+
+        writing_jobs = [job for job in self._jobs_with_roles if may(job, WRITE)]
+        if late := next((job for job in writing_jobs if self._why_later(job.manifest)), None):
             return f"{late.title} writes its caBundle only after the pod is Ready"
         # A program that keeps a caBundle current reads it too. An account that only writes is that of a hook,
         # which Helm 3 does not show to a post-renderer.
-        if any(w.kind == "Job" or self._accounts.may(w.account, READ, resource, name) for w in writers):
+        workloads = itertools.chain(servers, self._workloads_with_roles)  # It is most often the server itself.
+        if writing_jobs or any(may(workload, WRITE) and may(workload, READ) for workload in workloads):
             return ""
-        shows_permissions = any(self._accounts.has_bindings(pod.account) for pod in pods) or _is_from_helm(manifest)
+        shows_permissions = self._workloads_with_roles or self._jobs_with_roles or _is_from_helm(manifest)
         return "it has no caBundle, and nothing in the input can fill that in" if shows_permissions else ""
 
-    def _pod_owners(self) -> Iterator[Workload]:
-        yield from self._inventory.workloads
-        for manifest in self._inventory.of("batch/v1", "Job"):
-            yield replace(view(manifest, Workload), manifest=manifest)
+    @cached_property
+    def _workloads_with_roles(self) -> list[Workload]:
+        return [w for w in self._inventory.workloads if self._inventory.accounts.has_bindings(w.account)]
+
+    @cached_property
+    def _jobs_with_roles(self) -> list[Workload]:
+        jobs = (replace(view(m, Workload), manifest=m) for m in self._inventory.of("batch/v1", "Job"))
+        return [job for job in jobs if self._inventory.accounts.has_bindings(job.account)]
 
 
-def _phase(manifest: Manifest) -> tuple[int, int]:
+_shared_timeline = cache(Timeline)
+
+
+def timeline_for(inventory: Inventory, webhooks: Webhooks, workload: Workload) -> Timeline:
+    """Workloads that are installed together share one."""
+    return _shared_timeline(inventory, webhooks, annotation(workload.manifest, HELM_HOOK), _phase_of(workload.manifest))
+
+
+def _phase_of(manifest: Manifest) -> tuple[int, int]:
+    """The phase and the wave in which Argo CD applies the object."""
     hook, wave = annotation(manifest, ARGO_HOOK), annotation(manifest, SYNC_WAVE).strip()
-    phase = (
-        -1 if "PreSync" in hook or "pre-install" in annotation(manifest, HELM_HOOK) else int(hook not in ("", "Sync"))
-    )
-    return phase, int(wave) if re.fullmatch(r"[-+]?[0-9]{1,9}", wave) else 0
+    number = int(wave) if re.fullmatch(r"[-+]?[0-9]{1,9}", wave) else 0
+    if "PreSync" in hook or "pre-install" in annotation(manifest, HELM_HOOK):
+        return PRE_SYNC, number
+    return SYNC if hook in ("", "Sync") else POST_SYNC, number
 
 
 def _is_from_helm(manifest: Manifest) -> bool:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping
 from sidecar.base.manifests import Manifest, name_of
 from sidecar.checks.objects import PROBE_NAME
 from sidecar.inject.reads.operator import Operator
+from sidecar.inject.writes.new_object import new_object
 from sidecar.kube.resources import Permission
 
 API_VERSION, KIND = "admissionregistration.k8s.io/v1", "ValidatingAdmissionPolicy"
@@ -54,10 +55,11 @@ def policy_for(operator: Operator, writes: Iterable[Permission]) -> list[Manifes
     for write in writes:
         if write.group == API_VERSION.partition("/")[0] and "admissionpolic" in write.plural:
             raise ValueError(f"no policy can confine the right to write {write.plural}; leave it out of the sample")
-        names[("*", "*") if write.name == PROBE_NAME else (write.group, write.plural)].add(write.name)
+        resource = ("*", "*") if write.name == PROBE_NAME else (write.group, write.plural)
+        names[resource].add(write.name)
     if not names:
         return []
-    policy, binding = (operator.new_object(API_VERSION, kind, namespace="") for kind in (KIND, f"{KIND}Binding"))
+    policy, binding = (new_object(operator, API_VERSION, kind, namespace="") for kind in (KIND, f"{KIND}Binding"))
     policy["spec"] = spec_for(names)
     binding["spec"] = {"policyName": name_of(policy), "validationActions": ["Deny"]}
     return [policy, binding]

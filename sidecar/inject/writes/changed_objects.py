@@ -17,6 +17,7 @@ class Outcome(NamedTuple):
     operator: Operator
     workload: Manifest
     generated: list[Manifest]  # All the objects that its gate needs.
+    generated_earlier: list[Manifest]
     services: dict[int, Manifest]  # The edited Services, by the `id` of each in the input.
     notes: list[str]
 
@@ -32,46 +33,50 @@ class Change(NamedTuple):
 def change_for(inventory: Inventory, outcomes: Sequence[Outcome]) -> Change:
     change = Change({}, {}, [note for outcome in outcomes for note in outcome.notes])
     in_csv = {}
-    for operator, workload, generated, services, _ in outcomes:
+    for operator, workload, generated, generated_earlier, services, _ in outcomes:
         change.replaced.update(services)
-        anchor = operator.workload.manifest
         if inventory.csv and operator.is_in_csv:
             in_csv[operator.workload.metadata.name] = (workload, generated)
             anchor, generated = inventory.csv.manifest, [m for m in generated if m["apiVersion"] != RBAC]
         else:
-            change.replaced[id(anchor)] = workload
-        change.added.setdefault(id(anchor), []).extend(_match_with_earlier_run(operator, generated, change))
+            copies = inventory.copies_of(operator.workload)
+            change.replaced.update({id(copy): workload for copy in copies})
+            anchor = copies[0]
+        change.added.setdefault(id(anchor), []).extend(_replace_earlier(operator, generated, generated_earlier, change))
     if inventory.csv and in_csv:
         change.replaced[id(inventory.csv.manifest)] = edited_csv(inventory.csv.manifest, in_csv)
     return change._replace(notes=list(dict.fromkeys(change.notes)))
 
 
-def _match_with_earlier_run(operator: Operator, generated: list[Manifest], change: Change) -> list[Manifest]:
+def _replace_earlier(
+    operator: Operator, generated: list[Manifest], earlier: list[Manifest], change: Change
+) -> list[Manifest]:
     """Records in `change` what becomes of the objects of an earlier run. Returns the objects that are new."""
 
     def key(manifest: Manifest) -> tuple[str, str, str]:
         return manifest["kind"], namespace_of(manifest) or operator.namespace, name_of(manifest)
 
-    present = {key(manifest): manifest for manifest in operator.inventory.objects}
-    replaced: dict[int, Manifest | None] = dict.fromkeys(map(id, operator.generated))
+    removed = dict.fromkeys(map(id, earlier))
+    change.replaced.update(removed)
     new = []
     for manifest in generated:
-        if (old := present.get(key(manifest))) is None:
+        namesakes = operator.inventory.named(manifest["apiVersion"], manifest["kind"], name_of(manifest))
+        if not (old := next((found for found in namesakes if key(found) == key(manifest)), None)):
             new.append(manifest)
-        elif id(old) in replaced:
-            replaced[id(old)] = _updated(old, manifest)
+        elif id(old) in removed:
+            change.replaced[id(old)] = _updated(old, manifest)
             if _grants(old) - _grants(manifest):
                 change.notes.append(
                     f"replaced the rules of {old['kind']} {name_of(old)}; keep your own rules in another role"
                 )
         else:
             raise ValueError(f"the input has a {manifest['kind']} {name_of(manifest)} already; rename it")
+    needed = set(map(key, generated))
     change.notes.extend(
         f"{old['kind']} {name_of(old)} is no longer needed; delete it from the cluster after the rollout"
-        for old in reversed(operator.generated)  # The policy must stay until the roles have gone.
-        if replaced[id(old)] is None
+        for old in reversed(earlier)  # The policy must stay until the roles have gone.
+        if key(old) not in needed
     )
-    change.replaced.update(replaced)
     return new
 
 

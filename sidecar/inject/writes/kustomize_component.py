@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from sidecar.base.manifests import Manifest, annotation, name_of, namespace_of
-from sidecar.inject.reads.inventory import OWNER, Inventory
+from sidecar.inject.reads.fields import OWNER
+from sidecar.inject.reads.inventory import Inventory
 from sidecar.inject.writes.changed_objects import Change
 from sidecar.inject.writes.yaml_text import block_text
 
@@ -21,7 +22,8 @@ def without_generated(objects: list[Manifest]) -> list[Manifest]:
 
 def component_files(objects: list[Manifest], change: Change) -> dict[str, str]:
     """The text of each file, by its name."""
-    changed = [manifest for manifest in objects if change.replaced.get(id(manifest), manifest) != manifest]
+    edited = [manifest for manifest in objects if change.replaced.get(id(manifest), manifest) != manifest]
+    changed = {str(_identity(manifest)): manifest for manifest in edited}.values()  # A copy needs no second patch.
     added = [manifest for listed in change.added.values() for manifest in listed]
     component = {
         "apiVersion": "kustomize.config.k8s.io/v1alpha1",
@@ -63,8 +65,10 @@ def _operations(path: str, old: Any, new: Any) -> Iterator[Manifest]:
             inner = f"{path}/{key.replace('~', '~0').replace('/', '~1')}"
             if key not in new:
                 yield {"op": "remove", "path": inner}
+            elif key not in old:
+                yield _add(inner, new[key])
             else:
-                yield from _operations(inner, old[key], new[key]) if key in old else [_add(inner, new[key])]
+                yield from _operations(inner, old[key], new[key])
     elif old and isinstance(old, list) and isinstance(new, list):
         for index, item in enumerate(new):
             if index < len(old):

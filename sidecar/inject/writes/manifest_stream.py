@@ -26,10 +26,11 @@ def assemble(documents: list[Document], change: Change) -> tuple[list[bytes], li
                     )
         own = _json_pieces(data) if text is None else [text.encode()]
         added = [[block_text(new).encode()] for manifest in objects for new in change.added.get(id(manifest), ())]
-        # They go before the workload, so that they exist when its pod starts. But a List may hold their Namespace.
-        for first, *others in [own, *added] if added and is_list(data) else [*added, own]:
-            # kubectl would take a stream that starts with a brace for JSON.
-            if not first.startswith(b"---") and (pieces or first.lstrip().startswith(b"{")):
+        # New objects must exist before the pod starts, so they go first. But a List may hold their Namespace.
+        in_order = [own, *added] if added and is_list(data) else [*added, own]
+        for first, *others in in_order:
+            looks_like_json = first.lstrip().startswith(b"{")  # kubectl would then read the whole stream as JSON.
+            if not first.startswith(b"---") and (pieces or looks_like_json):
                 pieces.append(SEPARATOR)
             pieces += [first, *others]
     return pieces, notes

@@ -6,6 +6,7 @@ from sidecar.base.manifests import Manifest
 from sidecar.checks.objects import TEST_WEBHOOK, WEBHOOK_CONFIGURATIONS
 from sidecar.checks.route import RouteCheck
 from sidecar.inject.reads.operator import Operator
+from sidecar.inject.writes.new_object import new_object
 
 
 def configuration_for(operator: Operator, routes: Iterable[RouteCheck]) -> list[Manifest]:
@@ -13,7 +14,7 @@ def configuration_for(operator: Operator, routes: Iterable[RouteCheck]) -> list[
     if not webhooks or operator.is_in_csv:
         return []
     resource = WEBHOOK_CONFIGURATIONS["validating"]
-    return [operator.new_object(resource.api_version, resource.kind, namespace="") | {"webhooks": webhooks}]
+    return [new_object(operator, resource.api_version, resource.kind, namespace="") | {"webhooks": webhooks}]
 
 
 def _webhook(namespace: str, route: RouteCheck) -> Manifest:

@@ -5,8 +5,8 @@ import json
 import re
 
 from sidecar.base.addresses import DEFAULT_PORT, UNIX
-from sidecar.base.manifests import Manifest, name_of
-from sidecar.inject.decides.resources import Budget
+from sidecar.base.manifests import Manifest
+from sidecar.inject.decides.resources import sidecar_resources
 from sidecar.inject.reads.api_access import KUBECONFIG, api_access, uses_kubeconfig
 from sidecar.inject.reads.fields import NAME, PodSpec
 from sidecar.inject.reads.operator import Operator
@@ -42,7 +42,7 @@ def sidecar_for(operator: Operator, *, with_resources: bool) -> tuple[Manifest, 
         "env": [*env, _field("READYGATE_POD_IP", "status.podIP"), *access.env],
         "envFrom": access.env_from,
         "ports": ports,
-        "resources": Budget(operator).resources() if with_resources else {},
+        "resources": sidecar_resources(operator) if with_resources else {},
         "securityContext": {
             "runAsNonRoot": True,
             # Otherwise no user is named, so that OpenShift can choose one.
@@ -89,5 +89,5 @@ def _token_is_mounted(operator: Operator) -> bool:
     """False also where the manifests do not tell."""
     if (in_pod := operator.workload.pod.automount_service_account_token) is not None:
         return in_pod
-    accounts = [m for m in operator.inventory.of("v1", "ServiceAccount") if name_of(m) == operator.workload.account]
+    accounts = operator.inventory.named("v1", "ServiceAccount", operator.workload.account)
     return any(account.get("automountServiceAccountToken") is not False for account in accounts)

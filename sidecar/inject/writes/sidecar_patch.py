@@ -20,9 +20,10 @@ def check_patch(patch: object) -> Manifest:
     for key, value in patch.items():
         if key not in _FIELDS:
             raise ValueError(f"{key!r} cannot be patched; {choose_from(key, _FIELDS)}")
-        has_items = isinstance(value, list) and all(isinstance(i, dict) and i.get(_ITEM_KEYS.get(key)) for i in value)
-        if key in _ITEM_KEYS and not has_items:
-            raise ValueError(f"`{key}` must be a list of mappings that each have a `{_ITEM_KEYS[key]}`")
+        if item_key := _ITEM_KEYS.get(key):
+            is_valid = isinstance(value, list) and all(isinstance(item, dict) and item.get(item_key) for item in value)
+            if not is_valid:
+                raise ValueError(f"`{key}` must be a list of mappings that each have a `{item_key}`")
     return patch
 
 

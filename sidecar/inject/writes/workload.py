@@ -3,33 +3,33 @@
 import copy
 
 import msgspec
+from msgspec.structs import replace
 
 from sidecar.base.manifests import Manifest
 from sidecar.config.derived_checks import view
 from sidecar.config.loading import INLINE
-from sidecar.inject.decides.routes import Routing
-from sidecar.inject.options import Options
-from sidecar.inject.reads import release_0_1_0
-from sidecar.inject.reads.earlier_run import Earlier, Sources
+from sidecar.inject.decides.plan import Plan
+from sidecar.inject.reads.earlier_run import Sources
 from sidecar.inject.reads.fields import NAME, POD, SOURCES, Workload
 from sidecar.inject.reads.operator import Operator
 from sidecar.inject.undo_record import Editor
 from sidecar.inject.writes import probes
+from sidecar.inject.writes.inline_config import inline_value
+from sidecar.inject.writes.migration import migrate
 from sidecar.inject.writes.sidecar_container import TOKEN_VOLUME, sidecar_for
 from sidecar.inject.writes.sidecar_patch import patched
 
 
-def gated_workload(
-    operator: Operator, earlier: Earlier, options: Options, routing: Routing, config: str, sources: Sources
-) -> tuple[Manifest, list[str]]:
+def gated_workload(plan: Plan, edited_services: list[str]) -> tuple[Manifest, list[str]]:
     """The new manifest, and notes for the user. Whatever was tuned by hand since an earlier run stays."""
-    workload, notes, patch = operator.workload, [], options.sidecar_patch or {}
+    operator, earlier, routing = plan.operator, plan.earlier, plan.routing
+    workload, notes, patch = operator.workload, [], plan.options.sidecar_patch or {}
     manifest = copy.deepcopy(workload.manifest)
     editor = Editor(manifest, earlier.sources.undo or {})
     template = manifest["spec"]["template"]
     pod = template["spec"]
     if earlier.config_map:
-        release_0_1_0.migrate(workload, template, earlier.config_map)
+        migrate(workload, template, earlier.config_map)
         notes.append("moved the checks from the ConfigMap into the pod template, and the gate's probe to the sidecar")
     if not workload.is_gated:
         _refuse_name_clash(workload)
@@ -37,7 +37,7 @@ def gated_workload(
         notes += _add_sidecar(operator, editor, with_resources="resources" not in patch)
 
     index = next(index for index, container in enumerate(pod["containers"]) if container.get("name") == NAME)
-    own = {"image": options.image, "env": [{"name": INLINE, "value": config}]}
+    own = {"image": plan.options.image, "env": [{"name": INLINE, "value": inline_value(plan.config, earlier)}]}
     pod["containers"][index] = patched(patched(pod["containers"][index], patch), own)
     editor.undo("spec/minReadySeconds")  # It is set again below, if it is still needed.
     gated = view(manifest, Workload)
@@ -47,9 +47,10 @@ def gated_workload(
     if gated.spec.min_ready_seconds < routing.min_ready_seconds:
         editor.set("spec/minReadySeconds", routing.min_ready_seconds)
     annotations = editor.get_or_create("spec/template/metadata/annotations", {})
+    # Release 0.1.0 kept no record of its edits. An empty record would say that it made none.
     has_whole_record = earlier.sources.undo is not None or not workload.is_gated
     record = dict(sorted(editor.record.items())) if has_whole_record or editor.record else None
-    sources = msgspec.structs.replace(sources, removed_probes=removed_probes, undo=record)
+    sources = replace(plan.sources, edited_services=edited_services, removed_probes=removed_probes, undo=record)
     annotations[SOURCES] = msgspec.json.encode(sources).decode()
     return manifest, notes
 

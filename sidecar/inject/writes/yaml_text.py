@@ -1,6 +1,7 @@
 """Writes YAML: new objects whole, and changed ones by editing their text, so that comments stay."""
 
 import textwrap
+from collections import Counter, deque
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -12,6 +13,7 @@ from sidecar.base.manifests import Manifest, is_list, json_bytes
 from sidecar.base.yamltree import Node
 
 Edit = tuple[int, int, str]  # From, to, and what goes there.
+_TEXT = "tag:yaml.org,2002:str"
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -20,8 +22,9 @@ class _Dumper(yaml.CSafeDumper):
 
     def represent_text(self, text: str) -> yaml.ScalarNode:
         # PyYAML would leave `y` and `1e3` bare, which kubectl reads as a boolean and a number.
-        style = '"' if yamltree.parse_scalar(text) is not text else "|" if "\n" in text else None
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+        if yamltree.parse_scalar(text) is not text:
+            return self.represent_scalar(_TEXT, text, '"')
+        return self.represent_scalar(_TEXT, text, "|" if "\n" in text else None)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
@@ -43,42 +46,49 @@ def rewrite(original: str, data: Any) -> tuple[str | None, bool]:
         wanted = items.get(_identity(item))
         return wanted if wanted == item else None
 
-    text, root = original, yamltree.parse(original, fold=if_unchanged)[0]
-    if not root.flow:
-        edits = sorted(_edits(text, root, data), key=lambda edit: edit[0])
-        for start, end, replacement in reversed(edits):
-            text = text[:start] + replacement.replace("\n", "\r\n" if "\r\n" in original else "\n") + text[end:]
-        # An edit under an anchor also changes every place where the anchor is used.
-        with suppress(yamltree.YamlError):
-            if [node.data() for node in yamltree.parse(text, fold=if_unchanged)] == [data]:
-                return text, True
-    return (None, True) if root.flow else (f"---\n{block_text(data)}", False)
+    root = yamltree.parse(original, fold=if_unchanged)[0]
+    if root.flow:
+        return None, True
+    pieces, position, line_end = [], 0, "\r\n" if "\r\n" in original else "\n"
+    for start, end, replacement in sorted(_edits(original, root, data), key=lambda edit: edit[0]):
+        pieces += [original[position:start], replacement.replace("\n", line_end)]
+        position = end
+    text = "".join([*pieces, original[position:]])
+    # An edit under an anchor also changes every place where the anchor is used.
+    with suppress(yamltree.YamlError):
+        if [node.data() for node in yamltree.parse(text, fold=if_unchanged)] == [data]:
+            return text, True
+    return f"---\n{block_text(data)}", False
 
 
 def _edits(text: str, node: Node, wanted: Any) -> Iterator[Edit]:
-    old, value = node.data(), node.value
+    old = node.data()
     if old == wanted:
         return
-    if isinstance(value, dict) and not node.flow and isinstance(wanted, dict) and wanted:
+    if node.flow or not wanted or type(old) is not type(wanted):
+        yield _replacement(text, node, wanted)
+    elif isinstance(node.value, dict):
         # A key that was merged in from elsewhere is overridden here, not edited there.
-        own = {key.as_key(): (key, item) for key, item in value.values() if key.start.index >= node.start.index}
+        own = {key.as_key(): (key, item) for key, item in node.value.values() if key.start.index >= node.start.index}
         for name, (key, item) in own.items():
-            yield from _edits(text, item, wanted[name]) if name in wanted else [_removal(text, key.start.index, item)]
-        added = {name: item for name, item in wanted.items() if name not in own and old.get(name, old) != item}
+            if name in wanted:
+                yield from _edits(text, item, wanted[name])
+            else:
+                yield _removal(text, key.start.index, item)
+        added = {name: item for name, item in wanted.items() if name not in own and (name, item) not in old.items()}
         column = min((key.start.column for key, _ in own.values()), default=node.start.column)
         yield from _append(text, node, added, column)
-    elif isinstance(value, list) and not node.flow and isinstance(wanted, list) and wanted:
-        dashes = [text.rindex("-", 0, item.start.index) for item in value]
-        to_remove, rest = len(value) - len(wanted), list(wanted)
-        for item, old_item, dash in zip(value, old, dashes, strict=True):
-            if not rest or (to_remove > 0 and _identity(old_item) not in map(_identity, rest)):
+    elif isinstance(node.value, list):
+        dashes = [text.rindex("-", 0, item.start.index) for item in node.value]
+        to_remove, rest, in_rest = len(old) - len(wanted), deque(wanted), Counter(map(_identity, wanted))
+        for item, old_item, dash in zip(node.value, old, dashes, strict=True):
+            if not rest or (to_remove > 0 and not in_rest[_identity(old_item)]):
                 to_remove -= 1
                 yield _removal(text, dash, item)
             else:
-                yield from _edits(text, item, rest.pop(0))
-        yield from _append(text, node, rest, dashes[0] - text.rfind("\n", 0, dashes[0]) - 1)
-    else:
-        yield _replacement(text, node, wanted)
+                in_rest[_identity(rest[0])] -= 1
+                yield from _edits(text, item, rest.popleft())
+        yield from _append(text, node, list(rest), dashes[0] - text.rfind("\n", 0, dashes[0]) - 1)
 
 
 def _identity(item: Any) -> str:
@@ -108,9 +118,10 @@ def _replacement(text: str, node: Node, wanted: Any) -> Edit:
         line = text[text.rfind("\n", 0, start) + 1 : start]
         indent = " " * (len(line) - len(line.lstrip(" -")))
         written = textwrap.indent(block_text([wanted])[2:], indent).lstrip(" ").removesuffix("\n")
-    else:  # A list may stand level with its key in block style, but not in flow style.
-        written = (
-            "  " * (not node.flow and isinstance(node.value, list) and text[start] == "-")
-            + json_bytes(wanted, indent=0).decode()
-        )
-    return start, end, " " * (start == end) + written + "\n" * (text[end - 1] == "\n")
+    else:
+        written = json_bytes(wanted, indent=0).decode()
+        if not node.flow and text[start] == "-":  # A list may stand level with its key only in block style.
+            written = f"  {written}"
+    if start == end:  # There was no value after the colon.
+        written = f" {written}"
+    return start, end, f"{written}\n" if text[end - 1] == "\n" else written
