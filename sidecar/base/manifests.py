@@ -114,7 +114,7 @@ def split(text: str, source: str) -> list[Document]:
 def _document(text: str, source: str, line: int) -> Document:
     if _JSON_DOCUMENT.match(text):  # As in the output of `inject`. JSON is read with far less time and memory.
         with suppress(UsageError, ValueError):  # Then it is YAML in flow style.
-            [document] = _split_json(text, source, start=3 * text.startswith("---"))
+            [document] = _split_json(text, source, start=text.index("{"))
             return document
     try:
         nodes = yamltree.parse(text, fold=lambda item: item)

@@ -39,7 +39,8 @@ def dial_failure(peer: str, error: BaseException) -> NotReady:
         return Broken("TlsFailed", f"{peer}: {error.reason or error}", "check that the server uses TLS on this port")
     if isinstance(error, socket.gaierror):
         absent = error.errno in (socket.EAI_NONAME, getattr(socket, "EAI_NODATA", None))
-        return (NotReady if absent else Broken)("NotResolved", f"{peer}: {error.strerror}")
+        error_type = NotReady if absent else Broken
+        return error_type("NotResolved", f"{peer}: {error.strerror}")
     # For a name with several addresses, asyncio joins the errors into one text.
     if isinstance(error, ConnectionRefusedError) or f"[Errno {errno.ECONNREFUSED}]" in str(error):
         return NotReady("ConnectionRefused", f"nothing listens at {peer}")

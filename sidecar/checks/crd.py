@@ -189,8 +189,9 @@ class CrdCheck(Check, frozen=True):
 
     def _object_for_dry_run(self, crd: Crd) -> tuple[Resource, dict[str, Any]]:
         """In a version that needs conversion, unless this check leaves conversion out."""
-        converts = self._covers(crd.conversion_webhook)
-        version = min(reversed(crd.served_versions), key=lambda version: version.storage == converts)
+        wants_stored_version = not self._covers(crd.conversion_webhook)
+        fitting = [version for version in crd.served_versions if version.storage == wants_stored_version]
+        version = (fitting or crd.served_versions)[-1]
         return crd.resource(version.name), smallest_custom_object(version)
 
 

@@ -174,7 +174,7 @@ class Requirement(Object):
 
     def matches(self, labels: dict[str, Any]) -> bool:
         is_met = self.key in labels and (self.operator in ("Exists", "DoesNotExist") or labels[self.key] in self.values)
-        return is_met == (self.operator in ("In", "Exists"))
+        return is_met if self.operator in ("In", "Exists") else not is_met
 
 
 class LabelSelector(Object):

@@ -36,13 +36,7 @@ def _build_parser() -> argparse.ArgumentParser:
         each.add_argument(
             "names", nargs="*", metavar="CRD|KIND/NAME", help="a CRD's name, or an object like job/migrate"
         )
-        _repeated(
-            each,
-            "-f",
-            "--filename",
-            metavar="MANIFESTS",
-            help="a file or folder with CRDs, workloads and custom resources",
-        )
+        _repeated(each, "-f", "--filename", metavar="MANIFESTS", help="a file or folder of manifests")
         _repeated(each, "--apply", metavar="FILE", help="objects that the API server must accept")
         each.add_argument("--keep-name", action="store_true", help="use the objects' own names for --apply")
         each.add_argument("-n", "--namespace", help="the namespace for objects that name none")

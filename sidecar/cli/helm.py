@@ -12,11 +12,12 @@ MAX_ANCESTORS = 4
 def tell_user_of_helm(text: str) -> None:
     """If Helm runs this process, also writes the text to Helm's own standard error, or else to the terminal."""
     helm = _helm_process()
-    ways = [_reopened_descriptor] if helm else []
-    if helm or "HELM_PLUGIN_NAME" in os.environ:
-        ways.append(lambda process: os.open("/dev/tty", os.O_WRONLY))
-    for way in ways:
-        with suppress(OSError), os.fdopen(way(helm), "wb") as stream:
+    if not helm and "HELM_PLUGIN_NAME" not in os.environ:
+        return
+    for path in (f"/proc/{helm}/fd/2", "/dev/tty"):
+        # Without O_NONBLOCK, opening would hang on a pipe that has no reader.
+        with suppress(OSError), os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK), "wb") as stream:
+            os.set_blocking(stream.fileno(), True)
             stream.write(text.encode(errors="backslashreplace"))
             return
 
@@ -31,10 +32,3 @@ def _helm_process() -> int:
                 return process
             process = int(fields.split()[1])
     return 0
-
-
-def _reopened_descriptor(process: int) -> int:
-    flags = os.O_WRONLY | os.O_APPEND | os.O_NONBLOCK  # Otherwise it would hang on a pipe that has no reader.
-    descriptor = os.open(f"/proc/{process}/fd/2", flags)
-    os.set_blocking(descriptor, True)
-    return descriptor

@@ -26,7 +26,7 @@ def run_checks(arguments: Namespace, command: Callable[[Engine, Access], Corouti
         clock, tasks = Clock(), Tasks()
         cluster = Cluster(Access(arguments.kubeconfig, arguments.context, arguments.namespace), clock, tasks)
         engine = Engine(clock, tasks, partial(Reads, cluster), shared)
-        engine.observers.append(_RequireCredentials(cluster.access))
+        engine.on_check_change.append(partial(_require_credentials, cluster.access))
         engine.configure(checks)
         try:
             return await tasks.supervise(command(engine, cluster.access))
@@ -37,15 +37,7 @@ def run_checks(arguments: Namespace, command: Callable[[Engine, Access], Corouti
     return run_loop(main())
 
 
-class _RequireCredentials:
+def _require_credentials(access: Access, name: str, result: Result) -> None:
     """A person wants to hear at once that there are no credentials. A renewal that fails is tried again."""
-
-    def __init__(self, access: Access) -> None:
-        self._access = access
-
-    def check_changed(self, name: str, result: Result) -> None:
-        if issubclass(result.error_type, NoCredentials) and not self._access.requests:
-            raise UsageError(f"{result.cause}; {result.remedy}")
-
-    def gate_changed(self, is_open: bool) -> None:
-        pass
+    if issubclass(result.error_type, NoCredentials) and not access.requests:
+        raise UsageError(f"{result.cause}; {result.remedy}")

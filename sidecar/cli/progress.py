@@ -45,9 +45,6 @@ class Progress:
         if not self._timer:
             print(_line(name, result), flush=True)
 
-    def gate_changed(self, is_open: bool) -> None:
-        pass
-
     def stop(self) -> None:
         if self._timer:
             self._timer.cancel()

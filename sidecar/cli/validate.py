@@ -11,7 +11,7 @@ def run(arguments: Namespace) -> int:
     Settings()
     listen.address()
     checks = loading.load_for_command(arguments.file).checks
-    print(f"valid: {len(checks)} check{'s' * (len(checks) != 1)}")
+    print("valid: 1 check" if len(checks) == 1 else f"valid: {len(checks)} checks")
     for check in checks:
         print(f"  {check.name}")
     return 0

@@ -28,17 +28,23 @@ def run(arguments: Namespace) -> int:
 async def _wait(timeout: float, final_errors: Errors, engine: Engine, access: Access) -> int:
     # As in kubectl, a timeout of zero looks once, however long that takes.
     asking = asyncio.create_task(engine.ask(timeout) if timeout else engine.look_once())
-    progress, failures = Progress(engine.gate, access.login), _Failures(final_errors, asking)
-    engine.observers += [progress, failures]
+    progress, failures = Progress(engine.gate, access.login), {}
+
+    def stop_at_failure(name: str, result: Result) -> None:
+        if issubclass(result.error_type, final_errors):
+            failures[name] = result
+            asking.cancel()
+
+    engine.on_check_change += [progress.check_changed, stop_at_failure]
     # In a Job this is the container's first process, which ignores a signal that it has no handler for.
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, asking.cancel)
     try:
         await asyncio.wait([asking])
     finally:
-        engine.observers.clear()
+        engine.on_check_change.clear()
         progress.stop()
-    if failures.results:
-        progress.report_failure(failures.results)
+    if failures:
+        progress.report_failure(failures)
         return 1
     if asking.cancelled():
         return 128 + signal.SIGTERM
@@ -47,19 +53,3 @@ async def _wait(timeout: float, final_errors: Errors, engine: Engine, access: Ac
         return 124
     progress.report_ready()
     return 0
-
-
-class _Failures:
-    """Stops the wait at a result that more waiting will not change."""
-
-    def __init__(self, final_errors: Errors, asking: asyncio.Task[bool]) -> None:
-        self.results: dict[str, Result] = {}
-        self._final_errors, self._asking = final_errors, asking
-
-    def check_changed(self, name: str, result: Result) -> None:
-        if issubclass(result.error_type, self._final_errors):
-            self.results[name] = result
-            self._asking.cancel()
-
-    def gate_changed(self, is_open: bool) -> None:
-        pass

@@ -137,6 +137,7 @@ def _is_custom_resource(manifest: Manifest) -> bool:
 def apply_check(name: str, objects: list[Manifest], *, keep_name: bool) -> ConfiguredCheck:
     from sidecar.checks.apply import ApplyCheck, KubectlApplyCheck
 
-    check = (KubectlApplyCheck if keep_name else ApplyCheck)(object=as_one(objects), keep_name=keep_name)
+    check_type = KubectlApplyCheck if keep_name else ApplyCheck
+    check = check_type(object=as_one(objects), keep_name=keep_name)
     timeout = check.default_timeout() + TIMEOUT_PER_OBJECT * len(objects)
     return ConfiguredCheck("apply", check, name=name, timeout=timeout)

@@ -41,7 +41,9 @@ def names() -> list[str]:
 @cache
 def load(kind: str) -> type[Check]:
     plugins = [plugin for plugin in _plugins() if plugin.name == kind]
-    packages = ["readygate"] * (kind in BUILT_IN) + [p.dist.name if p.dist else p.module for p in plugins]
+    packages = [plugin.dist.name if plugin.dist else plugin.module for plugin in plugins]
+    if kind in BUILT_IN:
+        packages.append("readygate")
     if len(packages) > 1:
         raise ValueError(f"the packages {' and '.join(sorted(packages))} each provide {kind!r}; uninstall one")
     if kind in BUILT_IN:

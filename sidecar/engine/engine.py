@@ -1,7 +1,6 @@
 """Connects the scheduler to the gate, and answers whoever asks whether the gate is open."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
 
 from sidecar.base.clock import LONG_AGO, NEVER, Clock, Signal
 from sidecar.base.tasks import Tasks
@@ -19,18 +18,14 @@ MISSING_RESULTS_WAIT = 0.9
 REFRESH_GAP_PER_CHECK, REFRESH_GAP_PER_REQUEST, MAX_REFRESH_GAP = 0.005, 0.02, 2.0
 
 
-class Observer(Protocol):
-    def check_changed(self, name: str, result: Result) -> None: ...
-    def gate_changed(self, is_open: bool) -> None: ...
-
-
 class Engine:
     def __init__(
         self, clock: Clock, tasks: Tasks, new_reads: Callable[[], Reads], shared: Shared, *, was_open: bool = False
     ) -> None:
         """`was_open` is the last verdict of an earlier worker. It never opens the gate."""
         self.gate = Gate()
-        self.observers: list[Observer] = []
+        self.on_check_change: list[Callable[[str, Result], None]] = []
+        self.on_gate_change: list[Callable[[bool], None]] = []
         self.asked_at = clock.now()
         self.was_open = was_open  # Whether the gate was open when it was last known to be open or closed.
         self._clock, self._shared = clock, shared
@@ -126,8 +121,8 @@ class Engine:
         if job.result.calls_operator or before.calls_operator:
             self._operator_called.send()
         if job.changed or job.result.remedy != before.remedy:
-            for observer in self.observers:
-                observer.check_changed(name, job.result)
+            for callback in self.on_check_change:
+                callback(name, job.result)
         if (state, was_undecided) != (gate.state, gate.is_undecided):
             self._announce()
 
@@ -145,6 +140,6 @@ class Engine:
         is_decided = self.gate.is_open or self.gate.state is GateState.CLOSED
         if is_decided and self.gate.is_open != self.was_open:
             self.was_open = self.gate.is_open
-            self._shared.has_opened |= self.was_open
-            for observer in self.observers:
-                observer.gate_changed(self.was_open)
+            self._shared.has_opened = self._shared.has_opened or self.was_open
+            for callback in self.on_gate_change:
+                callback(self.was_open)

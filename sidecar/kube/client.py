@@ -47,10 +47,11 @@ class Client:
 
     async def fetch(self, request: Request, parse: Callable[[Response], T]) -> T:
         """An answer that `parse` cannot read counts as a failure of the server, and slows the next requests."""
-        is_read = request.method == "GET"
-        lane = "reads" if is_read else "urgent" if request.is_urgent else "writes"
-        async with self._pacer(request).turn(_key(request), lane):
-            return parse(await (self._read(request) if is_read else self._write(request)))
+        if request.method == "GET":
+            async with self._pacer(request).turn(_key(request), "reads"):
+                return parse(await self._read(request))
+        async with self._pacer(request).turn(_key(request), "urgent" if request.is_urgent else "writes"):
+            return parse(await self._write(request))
 
     async def wait_for_event(self, request: Request, seconds: float) -> bool:
         """Whether a watch delivers anything before the server ends it, which it must do after that time."""
@@ -104,11 +105,8 @@ class Client:
 
     async def _connect(self) -> Connection:
         async with self._connecting:
-            if (
-                not self._connection
-                or self._outdated
-                or (self._credentials and self._credentials.has_expired_certificate)
-            ):
+            has_expired = self._credentials and self._credentials.has_expired_certificate
+            if not self._connection or self._outdated or has_expired:
                 old, self._connection = self._connection, await connect(self.access, self._credentials)
                 self._outdated = False
                 # Wake the readers of the old connection. With close() they would share one error, which
@@ -145,7 +143,8 @@ class Client:
             raise Unreachable("ApiUnreachable", describe(error), remedy) from None
         except TimeoutError:
             # When one connection stops with no error, the idle connections beside it are likely dead too.
-            self._outdated |= connection is self._connection
+            if connection is self._connection:
+                self._outdated = True
             raise Dropped("ApiUnreachable", "the API server did not answer in time", remedy) from None
         except Exception as error:  # Also a token file that vanished, and a session closed under a request.
             # The text of a response error would show the proxy's URL, password included.
@@ -174,10 +173,5 @@ def _kubeconfig_credentials(access: Access) -> "Credentials":
 
 def _key(request: Request) -> str:
     query = request.query or {}
-    return " ".join(
-        [
-            request.server or "",
-            request.path,
-            *(query.get(key, "") for key in ("fieldSelector", "labelSelector", "watch")),
-        ]
-    )
+    selection = [query.get(key, "") for key in ("fieldSelector", "labelSelector", "watch")]
+    return " ".join([request.server or "", request.path, *selection])

@@ -126,7 +126,9 @@ class Reader:
     async def _list(self, next_page: str, *, metadata_only: bool) -> _Page:
         while True:
             limit = 1 if self.target.name else self._page_objects
-            query = ({} if self.target.name else {"limit": str(limit)}) | ({"continue": next_page} if next_page else {})
+            query = {} if self.target.name else {"limit": str(limit)}
+            if next_page:
+                query["continue"] = next_page
             # Some aggregated APIs ignore the limit, and send all objects in one page.
             max_body = MAX_BODY if limit == 1 else MAX_PAGE_BYTES
             request = self._list_request(query, metadata_only=metadata_only)._replace(max_body=max_body)

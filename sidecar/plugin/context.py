@@ -125,7 +125,8 @@ class Context:
         It returns when all have answered, or sooner if `enough` accepts the results so far.
         """
         results = await self._surroundings.run_nested(checks, enough)
-        self._attempt.calls_operator |= any(result.calls_operator for result in results)
+        if any(result.calls_operator for result in results):
+            self.calls_operator()
         return results
 
     def delay(self, error: NotReady, max_wait: float, *, topic: str = "") -> None:

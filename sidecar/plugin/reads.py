@@ -63,7 +63,8 @@ class Reads:
     @contextmanager
     def waiting_for_api(self, *, cached: bool = False) -> Iterator[None]:
         """A deadline that passes in here makes the check unknown, and not pending."""
-        self.requests += not cached
+        if not cached:
+            self.requests += 1
         if not self.is_waiting_for_api:
             self._waiting_since = self.cluster.clock.now()
         self._calls_in_progress += 1

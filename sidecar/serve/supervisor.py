@@ -150,7 +150,8 @@ class Supervisor:
         self._selector.register(read_end, selectors.EVENT_READ, lambda: self._take_signals(os.read(read_end, 256)))
 
     def _take_signals(self, numbers: bytes) -> None:
-        self._stopping |= signal.SIGTERM in numbers or signal.SIGINT in numbers
+        if signal.SIGTERM in numbers or signal.SIGINT in numbers:
+            self._stopping = True
         # As the first process of a container, this process also inherits the children of `exec` checks.
         with suppress(ChildProcessError):
             while (child := os.waitpid(-1, os.WNOHANG))[0]:

@@ -21,7 +21,7 @@ from sidecar.kube.access import Access
 from sidecar.kube.cluster import Cluster
 from sidecar.plugin.check import ConfiguredCheck
 from sidecar.plugin.reads import Reads
-from sidecar.plugin.results import MAX_CAUSE, Result
+from sidecar.plugin.results import MAX_CAUSE
 from sidecar.plugin.shared import Shared
 from sidecar.serve import listen, logs, stand_ins
 from sidecar.serve.early_route.routes import EarlyRoutes
@@ -77,7 +77,8 @@ class Worker:
         self._checks: Sequence[ConfiguredCheck] = ()
         self._events = Events(access, tasks, self._saved.events_sent)
         self._reporter = Reporter(self._engine.gate, self._events, self._saved)
-        self._engine.observers += [self, self._reporter]
+        self._engine.on_check_change.append(self._reporter.check_changed)
+        self._engine.on_gate_change += [self._tell_supervisor, self._reporter.gate_changed]
         self._reloader = Reloader(config_path, self._saved)
         self._server = Server(handover.listener, Endpoints(self._engine, shared, self._metrics).answer, tasks)
         self._stop: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -104,10 +105,7 @@ class Worker:
             self._save()
             handover.send(RESTING, self._metrics(resting=True).decode())
 
-    def check_changed(self, name: str, result: Result) -> None:
-        pass
-
-    def gate_changed(self, is_open: bool) -> None:
+    def _tell_supervisor(self, is_open: bool) -> None:
         if is_open:
             self._handover.send(OPENED)
 

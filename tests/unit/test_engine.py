@@ -49,7 +49,8 @@ class Bench:
         self.engine = Engine(
             self.clock, self.tasks, partial(Reads, Cluster(Access(), self.clock, self.tasks)), self.shared, **options
         )
-        self.engine.observers.append(self)
+        self.engine.on_check_change.append(self.check_changed)
+        self.engine.on_gate_change.append(self.gate_changed)
         self._names = map(str, itertools.count())
 
     def script(self, error=None, **options):
@@ -220,7 +221,7 @@ async def test_any_stays_open_only_on_an_unknown_member_that_was_ready(bench, fi
 
 
 async def test_an_error_in_an_observer_is_not_lost(bench):
-    bench.gate_changed = lambda is_open: 1 / 0
+    bench.engine.on_gate_change.append(lambda is_open: 1 / 0)
     await bench.run(bench.script())
     with pytest.raises(ZeroDivisionError):
         await bench.tasks.supervise(asyncio.Event().wait())

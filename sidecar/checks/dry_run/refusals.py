@@ -46,8 +46,9 @@ class Refusal(NamedTuple):
     def error(self) -> NotReady:
         if self.meaning in (Meaning.DENIED, Meaning.INVALID):
             return Rejected(self.reason, self.message, self.remedy)
-        is_definite = self.meaning in (Meaning.REFUSED, Meaning.NOT_SERVED)
-        return (NotReady if is_definite else Broken)(self.reason, self.message, self.remedy)
+        if self.meaning in (Meaning.REFUSED, Meaning.NOT_SERVED):
+            return NotReady(self.reason, self.message, self.remedy)
+        return Broken(self.reason, self.message, self.remedy)
 
 
 _WEBHOOK_DENIED = r'admission webhook "[^"]*" denied the request'

@@ -64,8 +64,8 @@ class DryRun:
     async def send(self, server: str | None, *, may_hang: bool = False) -> Refusal | None:
         """Why the object would be refused, or None if it would be accepted."""
         needs = permission(self._resource, self._body)
-        may_hang |= any(route.state is RouteState.EARLY and not route.tested_ports for route in self.routes)
-        timeout = await growing_timeout(self._context) if may_hang else LONGEST_TIMEOUT
+        has_untested_route = any(route.state is RouteState.EARLY and not route.tested_ports for route in self.routes)
+        timeout = await growing_timeout(self._context) if may_hang or has_untested_route else LONGEST_TIMEOUT
         # Not a POST, which the API server holds for two seconds after a CRD is Established.
         request = Request(
             self._resource.path(needs.namespace, needs.name),
@@ -76,9 +76,7 @@ class DryRun:
             server=server,
             needs=needs,
         )
-        self._context.allow_time(
-            math.inf
-        )  # The request has a timeout of its own, and so has each before it in the queue.
+        self._context.allow_time(math.inf)  # Each request in the queue has a timeout of its own.
         return await self._ask(as_dry_run(request, timeout))
 
     async def _ask(self, request: Request) -> Refusal | None:
