@@ -15,7 +15,7 @@ from tests.bench import inputs
 from tests.bench.inputs import in_turn, install, peak_memory, pod_for, settle, since, timed
 from tests.bench.report import Samples, at_most, sooner, within
 from tests.lab import objects, tools
-from tests.lab.injecting import serving
+from tests.lab.injecting import many_installs, many_servers
 from tests.lab.local import kill, spawn
 from tests.lab.sidecar import READYGATE, ROOT, Sidecar, environment, memory_of, write_checks
 
@@ -160,31 +160,34 @@ def offline_rows(plane, folder):
         ours, peer = in_turn(
             5, lambda: timed([READYGATE, "inject", "--image=x", path]), lambda: timed([kustomize, "build", path])
         )
-        size = (path / "all.yaml").stat().st_size / 1e6
-        return sooner(f"`inject` on {size:.2g} MB, {what}", Samples("", ours), [Samples(peer_name, peer)], 2)
+        return sooner(f"`inject` on {what}", Samples("", ours), [Samples(peer_name, peer)], 2)
 
     yield inject_row(
-        "large CRDs", write("crds", [*inputs.large_crds(), inputs.generated_crd("pads.bench.test", 900_000)])
+        "5 MB of CRDs", write("crds", [*inputs.large_crds(), inputs.generated_crd("pads.bench.test", 900_000)])
     )
     services = [objects.service(f"s{n}", "ops") for n in range(1500)]
     yield inject_row("1,500 small objects", write("objects", [objects.crd(), *services]))
 
-    servers = [item for n in range(30) for item in serving(f"w{n}", objects.crd("widgets.bench.test"))]
-    path = write("servers", [objects.crd("widgets.bench.test"), *servers])
-    timed([READYGATE, "inject", "--image=x", path, "--kustomize", path / ".gate"])
-    (path / "kustomization.yaml").write_text(yaml.safe_dump({"resources": ["all.yaml"], "components": [".gate"]}))
-    yield inject_row("30 workloads with webhooks", path, "`kustomize build` with the same change as patches")
+    for count in (10, 100):
+        path = write(f"servers{count}", many_servers(count))
+        timed([READYGATE, "inject", "--image=x", path, "--kustomize", path / ".gate"])
+        (path / "kustomization.yaml").write_text(yaml.safe_dump({"resources": ["all.yaml"], "components": [".gate"]}))
+        yield inject_row(f"{count} workloads", path, "`kustomize build` with the same change")
+    inject = [READYGATE, "inject", "--image=x"]
+    for what, make in {"workloads": many_servers, "workloads with their roles and a quota": many_installs}.items():
+        few, many = in_turn(5, *(partial(timed, [*inject, write(objects.unique(), make(n))]) for n in (100, 1000)))
+        yield within(f"`inject` on 1,000 {what}", Samples("", many), Samples("100 workloads", few), 10)
 
-    for name, what in {"crds": "large CRDs", "servers": "30 workloads"}.items():
-        inject, source = [READYGATE, "inject", "--image=x"], folder / name
+    for name, what in {"crds": "large CRDs", "servers100": "100 workloads"}.items():
+        source = folder / name
         (gated := folder / "gated.yaml").write_bytes(subprocess.run([*inject, source], capture_output=True).stdout)
-        plain, removing, as_component = in_turn(
-            5,
-            partial(timed, [*inject, source]),
-            partial(timed, [READYGATE, "inject", "--remove", gated]),
-            partial(timed, [*inject, source, "--kustomize", folder / "component"]),
-        )
-        for option, samples in {"--remove": removing, "--kustomize": as_component}.items():
+        commands = {
+            "--remove": [READYGATE, "inject", "--remove", gated],
+            "--kustomize": [*inject, source, "--kustomize", folder / "component"],
+            "--skip": [*inject, source, "--skip", "crd/[pw]*"],
+        }
+        plain, *others = in_turn(5, *(partial(timed, command) for command in ([*inject, source], *commands.values())))
+        for option, samples in zip(commands, others, strict=True):
             yield within(f"`inject {option}`, {what}", Samples("", samples), Samples("`inject`", plain), None)
 
     def inject_memory(count):
