@@ -39,7 +39,7 @@ COPY --from=build /usr/local /usr/local
 RUN python -m ensurepip --default-pip >/dev/null
 LABEL org.opencontainers.image.title="readygate" \
       org.opencontainers.image.description="readygate with a shell, coreutils and pip" \
-      org.opencontainers.image.version="0.2.0" \
+      org.opencontainers.image.version="0.3.0" \
       org.opencontainers.image.base.name="docker.io/library/debian:trixie-slim"
 ENV PYTHONDONTWRITEBYTECODE=1
 USER 65532:65532
@@ -55,7 +55,7 @@ FROM scratch
 COPY --from=collect /image /
 LABEL org.opencontainers.image.title="readygate" \
       org.opencontainers.image.description="Keeps a Kubernetes operator unready until its CRDs and webhooks work" \
-      org.opencontainers.image.version="0.2.0"
+      org.opencontainers.image.version="0.3.0"
 ENV PATH=/usr/local/bin:/usr/bin PYTHONDONTWRITEBYTECODE=1
 USER 65532:65532
 EXPOSE 8711

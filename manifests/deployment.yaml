@@ -20,7 +20,7 @@ spec:
           lifecycle:
             preStop: {sleep: {seconds: 5}}
         - name: readygate
-          image: readygate:0.2.0
+          image: readygate:0.3.0
           env:
             - {name: READYGATE_LISTEN, value: ":8711"}
             - {name: READYGATE_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

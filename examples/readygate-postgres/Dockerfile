@@ -1,4 +1,4 @@
-FROM readygate:0.2.0-full
+FROM readygate:0.3.0-full
 USER 0
 COPY . /plugin
 RUN pip install --no-cache-dir /plugin

@@ -2,7 +2,7 @@
   path: /spec/template/spec/containers/-
   value:
     name: readygate
-    image: readygate:0.2.0
+    image: readygate:0.3.0
     env:
       - {name: READYGATE_LISTEN, value: ":8711"}
       - {name: READYGATE_POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}

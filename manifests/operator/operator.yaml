@@ -78,7 +78,7 @@ spec:
       containers:
         - name: operator
           # Used here only for its Python, so that there is one image to build.
-          image: readygate:0.2.0
+          image: readygate:0.3.0
           command: [python, /source/widget_operator.py]
           env:
             - {name: WIDGET_DELAY, value: "2"}

@@ -1,4 +1,4 @@
-"""What release 0.2.0 has stored still opens whole. test_inject_migration.py does the same for 0.1.0."""
+"""What the releases have stored still opens whole. test_inject_migration.py does the same for 0.1.0."""
 
 import pytest
 import yaml
@@ -9,7 +9,7 @@ from tests.lab import objects
 from tests.lab.injecting import without_gate
 from tests.lab.sidecar import ROOT, run
 
-STORED = ROOT / "tests/fixtures/0.2.0"
+STORED = ROOT / "tests/fixtures"
 
 
 def configurations_in(data):
@@ -19,23 +19,29 @@ def configurations_in(data):
     return [found for child in children for found in configurations_in(child)]
 
 
-def test_its_configuration_file():
-    config = loading.parse_file(str(STORED / "config.yaml"))
-    assert (config.early_route, len(config.checks)) == (("hooks",), 10)
-    written = yaml.safe_load((STORED / "config.yaml").read_text())["checks"]
-    assert config.checks[1].to_config()["crd"]["fingerprint"] == written[1]["crd"]["fingerprint"]
+def checks_in(config):
+    """In a bundle, an `admission` check is the first of two ways to find its configuration, except in 0.2.0."""
+    return [entry.check.checks[0].check if entry.kind == "any" else entry.check for entry in config.checks]
+
+
+@pytest.mark.parametrize(("release", "count"), [("0.2.0", 10), ("0.3.0", 12)])
+def test_its_configuration_file(release, count):
+    path = STORED / release / "config.yaml"
+    config, written = loading.parse_file(str(path)), yaml.safe_load(path.read_text())
+    assert (config.deployment, config.early_route) == (written.get("deployment", ""), ("hooks",))
+    assert len(config.checks) == count
+    assert config.checks[1].to_config()["crd"]["fingerprint"] == written["checks"][1]["crd"]["fingerprint"]
+    assert config.checks[-1].to_config().get("maxWait") == written["checks"][-1].get("maxWait")
 
 
 @pytest.mark.parametrize("name", ["operator", "bundle"])
-def test_its_manifests_keep_their_checks_and_can_lose_the_gate_again(name):
-    stored = (STORED / f"{name}.injected.yaml").read_text()
-    again = run("inject", "--image=readygate:next", "--early-route", "--dry-run-checks", stdin=stored).stdout
+@pytest.mark.parametrize("release", ["0.2.0", "0.3.0"])
+def test_its_manifests_keep_their_checks_and_can_lose_the_gate_again(release, name):
+    stored = (STORED / release / f"{name}.injected.yaml").read_text()
+    options = ["--early-route", "--dry-run-checks"] if release == "0.2.0" else []  # As its upgrade step says.
+    again = run("inject", "--image=readygate:next", *options, stdin=stored).stdout
     [old], [new] = (configurations_in(objects.parse(text)) for text in (stored, again))
-    # In a bundle, an `admission` check is now the first of two ways to find its configuration.
-    kept = [c.check.checks[0].check if c.kind == "any" and name == "bundle" else c.check for c in new.checks]
-    assert (new.early_route, [check for check in kept if not isinstance(check, RouteCheck)]) == (
-        old.early_route,
-        [check.check for check in old.checks],
-    )
-    original = objects.parse((STORED / f"{name}.yaml").read_text())
+    kept = [check for check in checks_in(new) if release != "0.2.0" or not isinstance(check, RouteCheck)]
+    assert (new.early_route, kept) == (old.early_route, checks_in(old))
+    original = objects.parse((STORED / release / f"{name}.yaml").read_text())
     assert objects.parse(without_gate(stored)) == objects.parse(without_gate(again)) == original

@@ -1,7 +1,7 @@
 # Helm 4 takes post-renderers as plugins. This one runs the `readygate` on your PATH.
 apiVersion: v1
 name: readygate
-version: 0.2.0
+version: 0.3.0
 type: postrenderer/v1
 runtime: subprocess
 runtimeConfig:

@@ -2,4 +2,4 @@ apiVersion: v2
 name: readygate
 description: Templates that gate an operator's pod on its CRDs and webhooks
 type: library
-version: 0.2.0
+version: 0.3.0

@@ -3,7 +3,7 @@
 enabled: true
 
 # Required: the image that you built. Write it as text, or as {registry, repository, tag, digest, pullPolicy}.
-# image: registry.example.com/readygate:0.2.0
+# image: registry.example.com/readygate:0.3.0
 imagePullPolicy: ""
 
 deployment: "" # The name of the pod's own Deployment. With it, a pod that only replaces another is less strict.
