@@ -1,5 +1,5 @@
 # Gates the one Deployment among your resources.
-# Your kustomization sets `namespace` and supplies a ConfigMap called readygate; see docs/kustomize.md.
+# Your kustomization sets `namespace` and supplies a ConfigMap called readygate; see docs/recipes.md.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

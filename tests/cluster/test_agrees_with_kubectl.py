@@ -1,4 +1,4 @@
-"""Real kubectl and readygate, side by side. They agree, except where docs/commands.md lists a difference."""
+"""Real kubectl and readygate, side by side. They agree, except where docs/wait.md lists a difference."""
 
 import json
 import subprocess

@@ -1,4 +1,4 @@
-"""What may hold the gate, and what may only delay it: each row of that table in docs/webhooks.md.
+"""What may hold the gate, and what may only delay it: each row of that table in docs/sidecar.md.
 
 Each row is set up on the real API server. Then the gate's verdict is compared with what a real apply gets.
 """

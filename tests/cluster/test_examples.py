@@ -14,9 +14,8 @@ from tests.lab.sidecar import ROOT, run, with_shorter_delays
 
 async def test_the_examples_of_each_kind(api, plane, pod, start, create, webhook, tmp_path):
     port, ca = free_port(), Certificate()
-    text = yaml.safe_dump(
-        {"checks": [c for block in blocks("checks", "yaml") for c in yaml.safe_load(block)["checks"]]}
-    )
+    examples = blocks("configuration", "yaml", "Kinds of check")
+    text = yaml.safe_dump({"checks": [check for block in examples for check in yaml.safe_load(block)["checks"]]})
     for written, actual in {"8443": port, "50051": plane.etcd_port, "/run/catalog": tmp_path}.items():
         text = text.replace(written, str(actual))
     pod.grant_everything()

@@ -1,4 +1,4 @@
-"""The package as users get it: outside the checkout, and through the first command in the README."""
+"""The package as users get it: outside the checkout, and through `make demo`."""
 
 import os
 import re

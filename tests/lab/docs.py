@@ -3,6 +3,11 @@ import re
 from tests.lab.sidecar import ROOT
 
 
-def blocks(page, language):
-    """The code blocks in a page of the manual."""
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / f"docs/{page}.md").read_text(), re.M | re.S)
+def section(page, heading=""):
+    """The text of a page of the manual, from that heading on."""
+    text = (ROOT / f"docs/{page}.md").read_text()
+    return text[text.index(f"# {heading}") :]
+
+
+def blocks(page, language, heading=""):
+    return re.findall(rf"^```{language}\n(.*?)^```", section(page, heading), re.M | re.S)

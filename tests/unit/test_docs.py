@@ -2,18 +2,23 @@
 
 import json
 import re
+from functools import partial
 
 import jsonschema
 import pytest
 import yaml
 
 import sidecar
+from sidecar.checks.webhooks.evidence import HOLDS, PASSES, WARNS, Evidence, Meaning, Source, longest_delay
 from sidecar.config import kinds, loading
-from tests.lab.docs import blocks
+from sidecar.inject.decides.routes import MIN_READY_SECONDS
+from sidecar.inject.writes.probes import PRE_STOP_SLEEP
+from sidecar.plugin.shared import Route, RouteState, Shared
+from tests.lab.docs import blocks, section
 from tests.lab.sidecar import ROOT, run
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = [block for page in ("checks", "configuration") for block in blocks(page, "yaml")]
+EXAMPLES = blocks("configuration", "yaml")
 
 
 def text_of(folder):
@@ -79,10 +84,62 @@ def test_every_name_of_the_plugin_api_exists_and_is_explained():
     assert [name for name in [*sidecar.__all__, *methods] if not re.search(rf"`{name}\b", page)] == []
 
 
-def test_the_tests_that_the_manual_names_exist():
-    named = set(re.findall(r"`(test_\w+)`", (ROOT / "docs/faults.md").read_text()))
-    assert len(named) > 20
-    assert named - set(re.findall(r"def (test_\w+)", text_of("tests"))) == set()
+def test_every_variable_option_and_metric_is_in_the_manual():
+    manual = "".join(page.read_text() for page in PAGES if page.name != "CHANGELOG.md")
+    variables = set(re.findall(r'"(READYGATE_\w+)"', text_of("sidecar"))) - {"READYGATE_POD_UID"}
+    options = set(re.findall(r'"(--[a-z-]+)"', text_of("sidecar/cli"))) - {"--version", "--filename", "--output"}
+    metrics = set(re.findall(r'"(readygate_\w+)"', text_of("sidecar/serve")))
+    assert min(map(len, (variables, options, metrics))) > 5
+    assert [name for name in {*variables, *options, *metrics} if name not in manual] == []
+
+
+TESTED, UNTESTED = (Route(RouteState.EARLY, service_ports={443}, checked_ports=ports) for ports in ({443}, set()))
+ELSEWHERE, WITH_OLD_POD = Route(RouteState.READY_PODS), Route(RouteState.EARLY, has_older_revision=True)
+INSTALL, DIRECT, ROUTE, MADE_UP, USERS = (partial(Evidence, source) for source in Source)
+UNREACHABLE = Meaning.WEBHOOK_UNREACHABLE
+# For each row of the manual's table: some of its words, and the evidence that it describes.
+ROWS = [
+    ("is missing", [INSTALL(Meaning.NOT_SERVED)]),
+    ("differs from the fingerprint", [INSTALL(Meaning.OTHER_SCHEMA)]),
+    ("more fields", [INSTALL(Meaning.LARGER_SCHEMA)]),
+    ("a bad certificate", [DIRECT(UNREACHABLE)]),
+    ("fails open", [DIRECT(UNREACHABLE, is_optional=True)]),
+    ("a 500", [DIRECT(Meaning.ADMISSION_ERROR)]),
+    ("no rules", [DIRECT(Meaning.NOT_CONFIGURED)]),
+    ("cannot reach", [ROUTE(UNREACHABLE, [TESTED])]),
+    ("fail open", [ROUTE(UNREACHABLE, [TESTED], is_optional=True)]),
+    ("did not run", [ROUTE(Meaning.NOT_TESTED)]),
+    ("invalid or denied", [MADE_UP(Meaning.INVALID), MADE_UP(Meaning.DENIED), MADE_UP(UNREACHABLE, [ELSEWHERE])]),
+    ("cannot be reached", [MADE_UP(UNREACHABLE, [UNTESTED])]),
+    (
+        "is forbidden",
+        [
+            MADE_UP(UNREACHABLE, [TESTED]),
+            MADE_UP(Meaning.ADMISSION_ERROR, is_this_install=True),
+            MADE_UP(Meaning.FORBIDDEN),
+        ],
+    ),
+    ("before any webhook", [MADE_UP(Meaning.NOT_TESTED, [UNTESTED])]),
+    ("somebody else's", [MADE_UP(Meaning.NOT_CONFIGURED), MADE_UP(UNREACHABLE)]),
+    ("wrong verdict", [USERS(Meaning.DENIED, [TESTED])]),
+    ("rolling update", [USERS(Meaning.DENIED, [ELSEWHERE])]),
+    ("older release", [source(UNREACHABLE, [WITH_OLD_POD]) for source in (ROUTE, MADE_UP, USERS)]),
+]
+
+
+def test_the_delays_are_those_in_the_manual():
+    def in_words(evidence, **gate):
+        seconds = longest_delay(evidence, Shared(is_sidecar=True, **gate))
+        return {HOLDS: "Closed", WARNS: "Warns", PASSES: "Passes"}.get(seconds) or f"{seconds:g} s"
+
+    text = section("sidecar", "What keeps the gate closed")
+    table = re.findall(r"^\| .* \| (.*) \| (.*) \|$", text.partition("\n## ")[0], re.M)[1:]
+    for (meaning, result), (words, cases) in zip(table, ROWS, strict=True):
+        assert words in meaning
+        assert {in_words(evidence) for evidence in cases} == {result}, meaning
+    assert f"waits at most {in_words(INSTALL(Meaning.NOT_SERVED), is_replacement=True)} for a" in " ".join(text.split())
+    assert f"sleeps {PRE_STOP_SLEEP} s" in text
+    assert f"`minReadySeconds: {MIN_READY_SECONDS}`" in section("sidecar")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -91,4 +148,4 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         if anchor:
-            assert re.search(rf"^#+ {anchor.replace('-', ',?.')}$", target.read_text(), re.M | re.I), anchor
+            assert re.search(rf"^#+ {anchor.replace('-', '[,:]?.')}$", target.read_text(), re.M | re.I), anchor

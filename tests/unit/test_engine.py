@@ -138,7 +138,8 @@ async def test_looking_once_probes_each_check_once(bench):
 async def test_a_first_probe_that_takes_long_does_not_open_the_gate_on_old_results(bench):
     quick, slow = bench.script(), bench.script(takes=60, timeout=90)
     await bench.run(quick, slow)
-    assert await bench.ask() == (False, 0.9)
+    is_open, took = await bench.ask()
+    assert (is_open, 0 < took < 1) == (False, True)  # A kubelet's probe has one second by default.
     quick.error = NO
     await bench.clock.advance(70)
     assert (bench.verdicts, len(slow.began)) == ([], 1)

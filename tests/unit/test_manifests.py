@@ -1,7 +1,6 @@
 """The gate is written out in four places. These tests hold them equal, and try the manual's recipes."""
 
 import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -56,7 +55,7 @@ def with_component(folder, config, **changes):
     shutil.copytree(ROOT / "manifests", folder / "readygate/manifests")
     shutil.copytree(ROOT / "manifests/operator", folder / "operator")
     (folder / "config.yaml").write_text(config)
-    text = next(block for block in blocks("kustomize", "yaml") if "configMapGenerator" in block)
+    text = next(block for block in blocks("recipes", "yaml") if "configMapGenerator" in block)
     kustomization = yaml.safe_load(
         text.replace("REGISTRY/readygate", IMAGE).replace("widget-webhook", "widget-operator")
     )
@@ -111,10 +110,9 @@ def test_two_installs_share_no_role_and_no_binding(config, tmp_path):
     assert names[0] != names[1]
 
 
-def run_recipe(heading, folder, number=0, **names):
+def run_recipe(heading, folder, **names):
     """Runs a block of commands in docs/recipes.md, with these values for the names in capital letters."""
-    section = (ROOT / "docs/recipes.md").read_text().partition(f"## {heading}")[2]
-    script = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[number]
+    script = blocks("recipes", "sh", heading)[0]
     for name, value in names.items():
         script = script.replace(name, value)
     programs = [READYGATE, tools.program("helm4", "kustomize"), tools.kubernetes("kubectl")]

@@ -1,4 +1,4 @@
-# For an operator that serves a webhook. List it after the main component; see docs/kustomize.md.
+# For an operator that serves a webhook. List it after the main component; see docs/recipes.md.
 # It needs Kustomize 5.1, which is in kubectl 1.31.
 # It takes two literals from your ConfigMap called readygate: the webhook's `service`, and the CRDs' `group`.
 apiVersion: kustomize.config.k8s.io/v1alpha1
