@@ -33,7 +33,8 @@ def _number(value):
 
 def sooner(what, ours, peers, times):
     ratio = min(peer.median for peer in peers) / ours.median
-    return Row(what, ours, peers, f"{ratio:.1f}x sooner", f"{times}x sooner", ratio >= times)
+    result = f"{ratio:.1f}x sooner" if ratio >= 1 else f"{1 / ratio:.1f}x later"
+    return Row(what, ours, peers, result, f"{times}x sooner", ratio >= times)
 
 
 def within(what, ours, peer, times):

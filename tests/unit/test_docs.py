@@ -100,7 +100,7 @@ UNREACHABLE = Meaning.WEBHOOK_UNREACHABLE
 # For each row of the manual's table: some of its words, and the evidence that it describes.
 ROWS = [
     ("is missing", [INSTALL(Meaning.NOT_SERVED)]),
-    ("differs from the fingerprint", [INSTALL(Meaning.OTHER_SCHEMA)]),
+    ("fewer or other fields", [INSTALL(Meaning.OTHER_SCHEMA)]),
     ("more fields", [INSTALL(Meaning.LARGER_SCHEMA)]),
     ("a bad certificate", [DIRECT(UNREACHABLE)]),
     ("fails open", [DIRECT(UNREACHABLE, is_optional=True)]),
