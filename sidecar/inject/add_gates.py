@@ -43,34 +43,38 @@ def add_gates(objects: list[Manifest], options: Options) -> Change:
         raise ValueError(
             f"{first.title} is in namespace {first.metadata.namespace}, not {options.namespace}; leave out -n"
         )
-    shares = Shares(inventory, webhooks, [w for w in inventory.workloads if w.is_gated or w in chosen])
-    plans = [_plan(shares, workload, chosen, options) for workload in shares.gated]
+    plans = _plans(inventory, webhooks, chosen, options)
     remembered = {pattern for plan in plans for pattern in plan.earlier.sources.skip}
     refuse_unused([pattern for pattern in options.skip or () if pattern not in remembered], [p.skips for p in plans])
-    refuse_cycles([(plan.operator, plan.users_checks) for plan in plans])
-    with_checks = [plan for plan in plans if plan.config.checks]
-    for plan in (plan for plan in plans if not plan.config.checks):
-        workload = plan.operator.workload
-        if options.deployments or workload.is_gated or not with_checks:
-            why = "; ".join(plan.notes) or "the input has no CRD or webhook for it"
-            raise ValueError(f"there is nothing to check for {workload.title}: {why}; add --crd NAME or --config")
-        notes += [f"left {workload.title} with no gate, because there is nothing to check for it", *plan.notes]
+    while idle := [plan for plan in plans if not plan.config.checks]:
+        for plan in idle:
+            workload = plan.operator.workload
+            if options.deployments or workload.is_gated or len(idle) == len(plans):
+                why = "; ".join(plan.notes) or "the input has no CRD or webhook for it"
+                raise ValueError(f"there is nothing to check for {workload.title}: {why}; add --crd NAME or --config")
+            notes += [f"left {workload.title} with no gate, because there is nothing to check for it", *plan.notes]
+            chosen.remove(workload)
+        plans = _plans(inventory, webhooks, chosen, options)  # The others must now wait for what those serve.
+    refuse_cycles([(plan.operator, plan.config, plan.users_checks) for plan in plans])
 
-    change = change_for(inventory, [_write(plan) for plan in with_checks])
+    change = change_for(inventory, list(map(_write, plans)))
     return change._replace(notes=[*notes, *change.notes])
 
 
-def _plan(shares: Shares, workload: Workload, chosen: set[Workload], options: Options) -> Plan:
-    namespace, notes = choose_namespace(shares, workload, options.namespace)
-    # Flux applies the new objects of a component by itself, so they cannot follow the workload to its namespace.
-    names_namespace = bool(options.is_component and options.namespace) and not shares.inventory.is_in_csv(workload)
-    operator = Operator(shares, workload, namespace, names_namespace=names_namespace)
-    if workload not in chosen:  # It is gated already. It gets the new image, and keeps its other options.
-        options = Options(options.image)
-    elif options.config and len(chosen) > 1:
-        options = options._replace(config=peers.share_of(operator, options.config))
-    plan = make_plan(operator, earlier_run(shares.inventory, workload), options)
-    return plan._replace(notes=[*notes, *plan.notes])
+def _plans(inventory: Inventory, webhooks: Webhooks, chosen: set[Workload], options: Options) -> list[Plan]:
+    shares = Shares(inventory, webhooks, [w for w in inventory.workloads if w.is_gated or w in chosen])
+    plans = []
+    for workload in shares.gated:
+        # Flux applies the new objects of a component by itself, so they cannot follow the workload to its namespace.
+        is_for_flux = bool(options.is_component and options.namespace) and not inventory.is_in_csv(workload)
+        namespace = choose_namespace(shares, workload, options.namespace)
+        operator, own_options = Operator(shares, workload, namespace, writes_namespace=is_for_flux), options
+        if workload not in chosen:  # It is gated already. It gets the new image, and keeps its other options.
+            own_options = Options(options.image, namespace=options.namespace)
+        elif options.config and len(chosen) > 1:
+            own_options = options._replace(config=peers.share_of(operator, options.config))
+        plans.append(make_plan(operator, earlier_run(inventory, workload), own_options))
+    return plans
 
 
 def _write(plan: Plan) -> Outcome:
@@ -83,9 +87,12 @@ def _write(plan: Plan) -> Outcome:
     policies, policy_notes = egress_policy(operator)
 
     details = [*plan.notes, *workload_notes, *plan.routing.notes, *role_notes, *permission_notes, *policy_notes]
+    if not (operator.workload.metadata.namespace or plan.options.namespace or operator.is_in_csv):
+        advice = "install them there, or give another with -n"
+        details.insert(0, f"the manifests refer to namespace {operator.namespace}; {advice}")
     details += (f"removed `publishNotReadyAddresses: false` from Service {name}" for name in service_names)
     details += warnings_for(operator)
-    if any(operator.peers):
+    if len(operator.shares.gated) > 1:
         details = [f"{operator.workload.title}: {note}" for note in details]
     generated = [*roles, *test_webhooks, *policies]
     generated_earlier = generated_for(operator.inventory, operator.workload, earlier.sources)

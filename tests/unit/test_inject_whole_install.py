@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 from tests.lab import objects
+from tests.lab.demo_operator import as_text
 from tests.lab.injecting import attempt, configs_in, gate, plain, refusal, serving, without_gate
 from tests.lab.sidecar import CASES, run, write_checks
 
@@ -249,3 +250,38 @@ def test_two_different_workloads_of_one_name_are_refused():
 
 def generated_in(output):
     return [item for item in output.objects if "readygate/generated" in item["metadata"].get("labels", {})]
+
+
+def test_a_copy_with_no_gate_does_not_hide_the_gate_from_remove():
+    result = run("inject", "--remove", stdin=as_text([*gate(plain()).objects, *plain()]))
+    assert (result.returncode, "twice, with different" in result.stderr) == (2, True)
+
+
+def test_one_workload_with_and_without_its_namespace_is_refused():
+    assert "would both get" in refusal([*serving("op", DEFINITION), objects.workload(name="op")], "-n", "ops")
+
+
+def test_of_a_crd_that_is_listed_twice_the_last_copy_counts():
+    stale = objects.converted_crd(client("gone"), name="widgets.example.com")
+    items = [DEFINITION, *serving("op", DEFINITION)]
+    assert gate([stale, *items]).workload == gate(items).workload
+
+
+def test_a_check_may_use_the_short_name_of_a_crd_that_is_only_named(tmp_path):
+    config = write_checks(tmp_path / "c.yaml", [{"resource": "gadgets/default"}])
+    output = gate(plain(), "--crd=gadgets.example.com", "--config", config)
+    assert ("gadgets", "list watch", "default") in output.rules("Role")
+
+
+def test_with_nothing_to_check_the_message_is_not_about_the_namespace():
+    items = [objects.workload(name="op"), objects.manifest("v1", "ServiceAccount", "default", "ops")]
+    assert "deployment/op: the input has no CRD or webhook for it" in refusal(items)
+
+
+def test_the_webhook_of_a_workload_that_gets_no_gate_is_left_to_nobody():
+    late, early = serving("late", DEFINITION), serving("early", DEFINITION)
+    for item in (*late, early[-1]):
+        item["metadata"]["annotations"] = {"argocd.argoproj.io/sync-wave": "1"}
+    output = gate([*late, *early], "--no-early-route")
+    assert names_in(output.text) == {"late": ["admission/late", "admission/early"]}
+    assert gate(output.text).text == output.text

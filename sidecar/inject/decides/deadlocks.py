@@ -48,7 +48,7 @@ def refuse_endless_checks(operator: Operator, config: Config, early_route: bool 
 
     for configured in config.checks:
         check, why = configured.check, ""
-        if operator.workload.full_title in install.awaited_by(configured):
+        if operator.workload.full_title in install.awaited_titles(configured):
             why = "that is the workload being gated"
         elif isinstance(check, RouteCheck) and check.service in closed:
             why = f"its Service leads to this pod only when the pod is Ready; {_NO_ROUTE}"
@@ -69,9 +69,12 @@ def _services_called_for(operator: Operator, resource: Resource, sample: Manifes
     return {service.name for service in services if service and service.namespace == operator.namespace}
 
 
-def refuse_cycles(gates: Sequence[tuple[Operator, Sequence[ConfiguredCheck]]]) -> None:
+def refuse_cycles(gates: Sequence[tuple[Operator, Config, Sequence[ConfiguredCheck]]]) -> None:
     """For the user's own checks. Those that `inject` makes never wait for a peer."""
-    waits_for = {operator.workload.full_title: dict(_awaited_peers(operator, checks)) for operator, checks in gates}
+    waits_for = {
+        operator.workload.full_title: dict(_awaited_peers(operator, OfflineInstall(operator, config.checks), checks))
+        for operator, config, checks in gates
+    }
     try:
         graphlib.TopologicalSorter(waits_for).prepare()
     except graphlib.CycleError as error:
@@ -80,11 +83,12 @@ def refuse_cycles(gates: Sequence[tuple[Operator, Sequence[ConfiguredCheck]]]) -
         raise ValueError(f"these gates would never open: {', and '.join(steps)}; leave one of the checks out") from None
 
 
-def _awaited_peers(operator: Operator, checks: Sequence[ConfiguredCheck]) -> Iterator[tuple[str, str]]:
+def _awaited_peers(
+    operator: Operator, install: OfflineInstall, checks: Sequence[ConfiguredCheck]
+) -> Iterator[tuple[str, str]]:
     """The title of each other workload that must be Ready, with the name of the check that needs it."""
-    install = OfflineInstall(operator, checks)
     for configured in checks:
-        titles = install.awaited_by(configured)
+        titles = install.awaited_titles(configured)
         if not configured.invert and _may_call_peers(configured):
             services = filter(operator.is_left_to_peer, services_behind(operator, configured))
             titles += (peer.full_title for service in services for peer in operator.shares.gated_servers_of(service))

@@ -32,19 +32,26 @@ def own_part(operator: Operator, configured: ConfiguredCheck) -> ConfiguredCheck
     if not isinstance(check, CrdCheck | AdmissionCheck):
         services = list(services_behind(operator, configured))
         return None if services and all(map(operator.is_left_to_peer, services)) else configured
-    if operator.webhooks.are_shown_for(configured):
-        is_shared = any(map(operator.is_left_to_peer, services_behind(operator, configured)))
-        kept = sorted({service.name for service in _covered_by(check, operator.own_webhooks_of(configured))})
-    else:  # Only the cluster can tell who serves these webhooks.
-        kept = [service.metadata.name for service in operator.services]
-        may_be_server = bool(kept or check.port)
-        peer_may_be_server = any(operator.inventory.services_of[peer] for peer in operator.peers)
-        is_shared = may_be_server and peer_may_be_server and not check.services
-    if not is_shared:
+    if not _may_call_webhook_of_peer(operator, configured, check):
         return configured
-    if kept:
-        return configured.with_check(replace(check, services=tuple(kept)))
+    if operator.webhooks.are_shown_for(configured):
+        own = sorted({service.name for service in _covered_by(check, operator.own_webhooks_of(configured))})
+    else:
+        own = [service.metadata.name for service in operator.services]
+    if own:
+        return configured.with_check(replace(check, services=tuple(own)))
     return configured.with_check(replace(check, conversion=False, port=None)) if isinstance(check, CrdCheck) else None
+
+
+def _may_call_webhook_of_peer(
+    operator: Operator, configured: ConfiguredCheck, check: CrdCheck | AdmissionCheck
+) -> bool:
+    if operator.webhooks.are_shown_for(configured):
+        return any(map(operator.is_left_to_peer, services_behind(operator, configured)))
+    # Only the cluster can tell who serves these webhooks.
+    may_be_server = bool(operator.services or check.port)
+    peer_may_be_server = any(operator.inventory.services_of[peer] for peer in operator.peers)
+    return may_be_server and peer_may_be_server and not check.services
 
 
 def services_behind(operator: Operator, configured: ConfiguredCheck) -> Iterator[ServiceReference]:

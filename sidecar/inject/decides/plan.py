@@ -67,14 +67,14 @@ def make_plan(operator: Operator, earlier: Earlier, options: Options) -> Plan:
     def record(source: list[ConfiguredCheck]) -> dict[str, str]:
         return {check.name: hash_of_check(check) for check in source if check.name not in written_names}
 
-    is_default_route = options.early_route and not operator.is_in_csv
+    early_route_is_default = options.early_route and not operator.is_in_csv
     sources = Sources(
         owner=operator.workload.full_title,
         manifests=record(derived),
         crd=record(crds),
         sample=record(samples),
         routes=added_routes,
-        early_route=None if is_default_route else options.early_route,
+        early_route=None if early_route_is_default else options.early_route,
         dry_run=options.dry_run,
         skip=skips.patterns,
     )

@@ -65,13 +65,12 @@ def _candidates(inventory: Inventory, webhooks: Webhooks, options: Options) -> I
         yield f"whose service account may {action} the custom resources", central or users
 
 
-def choose_namespace(shares: Shares, workload: Workload, given: str) -> tuple[str, list[str]]:
-    """The namespace, and notes for the user."""
+def choose_namespace(shares: Shares, workload: Workload, given: str) -> str:
     inventory = shares.inventory
     if inventory.is_in_csv(workload):
-        return bundle.NAMESPACE, []
+        return bundle.NAMESPACE
     if known := workload.metadata.namespace or given:
-        return _checked_namespace(known), []
+        return _checked_namespace(known)
     called = services_of(shares.webhooks_for(workload))
     named = {service.namespace for service in called if workload in inventory.servers_of(service)}
     named |= _namespaces_in_bindings(inventory)[workload.account]
@@ -81,8 +80,7 @@ def choose_namespace(shares: Shares, workload: Workload, given: str) -> tuple[st
         found = f"they name {' and '.join(sorted(named))}" if named else "RBAC needs it"
         advice = "give it with -n, or under Helm with --post-renderer-args --namespace=NAME"
         raise ValueError(f"the manifests do not show the operator's namespace ({found}); {advice}")
-    namespace = _checked_namespace(named.pop())
-    return namespace, [f"the manifests refer to namespace {namespace}; install them there, or give another with -n"]
+    return _checked_namespace(named.pop())
 
 
 @cache

@@ -34,11 +34,13 @@ class OfflineInstall:
         # The operator makes them itself, most likely with a Service that selects its own pod.
         return [(self.namespace, service.metadata.name) for service in self._operator.services]
 
-    def awaited_by(self, configured: ConfiguredCheck) -> list[str]:
+    def awaited_titles(self, configured: ConfiguredCheck) -> list[str]:
         """For a `resource` check that needs an object to be ready: the full titles that a workload would have."""
         check = configured.check
         if not isinstance(check, ResourceCheck) or configured.invert or check.match:
             return []
         kind, _, name = check.ref.partition("/")
         title, namespace = f"{self.resource(kind).kind.lower()}/{name}", check.namespace or self.namespace
-        return [f"{namespace}/{title}", title] if namespace == self.namespace else [f"{namespace}/{title}"]
+        if namespace == self.namespace:  # A workload that names no namespace goes there too.
+            return [f"{namespace}/{title}", title]
+        return [f"{namespace}/{title}"]

@@ -38,7 +38,8 @@ class Inventory:
 
         listed = self.of("apps/v1", "Deployment", "StatefulSet", "DaemonSet")
         self._copies = grouped((replace(view(m, Workload), manifest=m) for m in listed), lambda w: w.full_title)
-        self.workloads = [copies[-1] for copies in self._copies.values()]  # The last copy is what kubectl leaves.
+        # One copy stands for all. It is one with a gate, or else the last, which is what kubectl leaves.
+        self.workloads = [next((c for c in copies if c.is_gated), copies[-1]) for copies in self._copies.values()]
         self._by_label: defaultdict[tuple[str, str], list[Workload]] = defaultdict(list)
         for workload in self.workloads:
             for key, value in workload.spec.template.metadata.labels.items():

@@ -14,10 +14,10 @@ from sidecar.plugin.check import ConfiguredCheck
 
 
 class Operator:
-    def __init__(self, shares: Shares, workload: Workload, namespace: str, *, names_namespace: bool = False) -> None:
+    def __init__(self, shares: Shares, workload: Workload, namespace: str, *, writes_namespace: bool = False) -> None:
         self.shares, self.inventory, self.webhooks = shares, shares.inventory, shares.webhooks
         self.workload, self.namespace = workload, namespace
-        self.names_namespace = names_namespace  # Whether new objects name it although the workload does not.
+        self.writes_namespace = writes_namespace  # Whether new objects name it, also if the workload does not.
         self.is_in_csv = self.inventory.is_in_csv(workload)
         self.services = [s for s in self.inventory.services_of[workload] if s.metadata.namespace in ("", namespace)]
         # All the webhooks that are not left to a peer.

@@ -14,7 +14,6 @@ from sidecar.checks.objects import (
     CRDS,
     WEBHOOK_CONFIGURATIONS,
     AdmissionWebhook,
-    Crd,
     Service,
     ServiceReference,
     WebhookConfiguration,
@@ -51,14 +50,13 @@ class Webhooks:
         self._inventory = inventory
         self.configurations: list[WebhookConfiguration] = []
         self.all: list[Webhook] = []
-        for manifest in inventory.objects:
-            converts = is_a(manifest, CRDS) and manifest["spec"].get("conversion")
-            if converts and (conversion := view(manifest, Crd).conversion_webhook):
+        for name, manifest in {name_of(m): m for m in inventory.objects if is_a(m, CRDS)}.items():
+            if conversion := inventory.crds[name].conversion_webhook:
                 self.all.append(Webhook(manifest, conversion.client_config.service))
-            elif is_webhook_configuration(manifest):
-                configuration = view(manifest, WebhookConfiguration)
-                self.configurations.append(configuration)
-                self.all += (Webhook(manifest, hook.client_config.service, hook) for hook in configuration.webhooks)
+        for manifest in filter(is_webhook_configuration, inventory.objects):
+            configuration = view(manifest, WebhookConfiguration)
+            self.configurations.append(configuration)
+            self.all += (Webhook(manifest, hook.client_config.service, hook) for hook in configuration.webhooks)
         self.by_subject = grouped(self.all, lambda webhook: webhook.subject)
         self.required_for = cache(self._required_for)
 

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 from sidecar.base.manifests import Manifest, name_of, namespace_of
@@ -31,15 +32,16 @@ class Change(NamedTuple):
 
 
 def change_for(inventory: Inventory, outcomes: Sequence[Outcome]) -> Change:
+    _refuse_shared_names(outcomes)
     change = Change({}, {}, [note for outcome in outcomes for note in outcome.notes])
     in_csv = {}
     for operator, workload, generated, generated_earlier, services, _ in outcomes:
         change.replaced.update(services)
+        copies = inventory.copies_of(operator.workload)
         if inventory.csv and operator.is_in_csv:
             in_csv[operator.workload.metadata.name] = (workload, generated)
             anchor, generated = inventory.csv.manifest, [m for m in generated if m["apiVersion"] != RBAC]
         else:
-            copies = inventory.copies_of(operator.workload)
             change.replaced.update({id(copy): workload for copy in copies})
             anchor = copies[0]
         change.added.setdefault(id(anchor), []).extend(_replace_earlier(operator, generated, generated_earlier, change))
@@ -48,20 +50,31 @@ def change_for(inventory: Inventory, outcomes: Sequence[Outcome]) -> Change:
     return change._replace(notes=list(dict.fromkeys(change.notes)))
 
 
+def _refuse_shared_names(outcomes: Sequence[Outcome]) -> None:
+    owners: dict[tuple[str, str, str], str] = {}
+    for outcome in outcomes:
+        title = outcome.operator.workload.full_title
+        for manifest in outcome.generated:
+            if (other := owners.setdefault(_key(outcome.operator, manifest), title)) != title:
+                shared = f"{manifest['kind']} {name_of(manifest)}"
+                raise ValueError(f"{other} and {title} would both get the {shared}; remove or rename one of them")
+
+
+def _key(operator: Operator, manifest: Manifest) -> tuple[str, str, str]:
+    return manifest["kind"], namespace_of(manifest) or operator.namespace, name_of(manifest)
+
+
 def _replace_earlier(
     operator: Operator, generated: list[Manifest], earlier: list[Manifest], change: Change
 ) -> list[Manifest]:
     """Records in `change` what becomes of the objects of an earlier run. Returns the objects that are new."""
-
-    def key(manifest: Manifest) -> tuple[str, str, str]:
-        return manifest["kind"], namespace_of(manifest) or operator.namespace, name_of(manifest)
-
+    key = partial(_key, operator)
     removed = dict.fromkeys(map(id, earlier))
     change.replaced.update(removed)
     new = []
     for manifest in generated:
         namesakes = operator.inventory.named(manifest["apiVersion"], manifest["kind"], name_of(manifest))
-        if not (old := next((found for found in namesakes if key(found) == key(manifest)), None)):
+        if not (old := next((found for found in reversed(namesakes) if key(found) == key(manifest)), None)):
             new.append(manifest)
         elif id(old) in removed:
             change.replaced[id(old)] = _updated(old, manifest)

@@ -17,7 +17,7 @@ def new_object(operator: Operator, api_version: str, kind: str, *, namespace: st
         name = f"readygate.{operator.namespace}.{name}"[:253].rstrip("-.")
     metadata: Manifest = {"name": name}
     # If the workload names no namespace, its objects follow it to the namespace that is given to kubectl.
-    follows_workload = is_beside_workload and not workload.metadata.namespace and not operator.names_namespace
+    follows_workload = is_beside_workload and not workload.metadata.namespace and not operator.writes_namespace
     if namespace and not follows_workload:
         metadata["namespace"] = namespace
     annotations = {OWNER: workload.full_title}
