@@ -12,7 +12,7 @@ from sidecar.checks.objects import WEBHOOK_CONFIGURATIONS, Crd
 from sidecar.config.derived_checks import crd_check, view
 from sidecar.config.loading import Config, merge
 from sidecar.inject.decides import peers
-from sidecar.inject.decides.derived_checks import with_dry_run, with_port
+from sidecar.inject.decides.manifest_checks import with_dry_run, with_port
 from sidecar.inject.options import Options
 from sidecar.inject.reads.earlier_run import Earlier
 from sidecar.inject.reads.operator import Operator

@@ -5,8 +5,8 @@ from typing import NamedTuple
 from sidecar.checks.crd import CrdCheck
 from sidecar.config.loading import Config, merge
 from sidecar.inject.decides.deadlocks import refuse_endless_checks
-from sidecar.inject.decides.derived_checks import checks_from_manifests
 from sidecar.inject.decides.given_checks import checks_from_crds, checks_from_samples, users_config
+from sidecar.inject.decides.manifest_checks import checks_from_manifests
 from sidecar.inject.decides.routes import Routing, choose_routing
 from sidecar.inject.decides.skips import Skips
 from sidecar.inject.options import Options
