@@ -316,18 +316,20 @@ def test_the_gate_agrees_with_a_real_apply(api, pod, create, make_webhook, start
     eventually(lambda: real in install.real_apply())
 
     # On a busy machine, a shortened delay could end before a healthy webhook has answered.
-    sidecar = start(config, pod=pod, program=None if expected == PASSES else with_shorter_delays(pod))
+    program = None if expected == PASSES else with_shorter_delays(pod)
+    sidecar = start(config, pod=pod, program=program, READYGATE_LOG_LEVEL="debug")
     if expected == HOLDS:
         sidecar.logs(event="still waiting")
         assert sidecar.status(LONG) == 503
         return
     sidecar.opens(40)
     warnings = sidecar.log(event="check ready", level="warning")
-    delayed = [line["cause"] for line in sidecar.log(event="check pending") if "delays the gate" in line["cause"]]
+    # A problem may turn into a delay and keep its reason. Only the lines of the single probes show that.
+    causes = [line.get("cause", "") for line in sidecar.log(event="probe")]
     if expected == PASSES:
         assert warnings == []
     else:
-        assert any(f"at most {expected}s" in cause for cause in delayed), sidecar.text
+        assert any(f"at most {expected}s" in cause for cause in causes), sidecar.text
         assert sidecar.logs(event="gate open")["waited"] >= expected
         assert warnings
     assert real in install.real_apply()
