@@ -1,6 +1,7 @@
 """The work of `inject` grows with the number of workloads, and no faster. Calls are counted, because time is noisy."""
 
 import cProfile
+import gc
 from functools import partial
 
 import pytest
@@ -26,17 +27,22 @@ INPUTS = {
 
 
 def calls_of(function, text):
-    with cProfile.Profile() as profile:
-        function(text)
-    return sum(entry.callcount for entry in profile.getstats())
+    """The smaller of two counts. One run may also fill a cache of Python's, or clean up after another test."""
+    counts = []
+    for _ in range(2):
+        gc.collect()
+        with cProfile.Profile() as profile:
+            function(text)
+        counts.append(sum(entry.callcount for entry in profile.getstats()))
+    return min(counts)
 
 
 @pytest.mark.parametrize("name", INPUTS)
 @pytest.mark.parametrize("run", ["first", "no early route", "second", "remove"])
 def test_each_further_workload_costs_the_same(name, run):
-    texts = [INPUTS[name](count) for count in (2, 12, 22, 32)]
+    texts = [INPUTS[name](count) for count in (12, 22, 32)]
     if run in ("second", "remove"):
         texts = [injected(text)[0] for text in texts]
     function = {"remove": removed, "no early route": partial(injected, early_route=False)}.get(run, injected)
-    _, few, more, most = (calls_of(function, text) for text in texts)  # The first run fills Python's caches.
+    few, more, most = (calls_of(function, text) for text in texts)
     assert most - more == pytest.approx(more - few, rel=0.002)
