@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
 from sidecar.base.manifests import Manifest, annotation, name_of, namespace_of
-from sidecar.checks.objects import CRDS, Crd, Service, ServiceReference
+from sidecar.checks.objects import CRDS, Crd, LabelSelector, Service, ServiceReference
 from sidecar.config.derived_checks import is_a, view
 from sidecar.inject.reads import bundle
 from sidecar.inject.reads.accounts import Accounts
@@ -49,7 +49,7 @@ class Inventory:
         self._behind_service: defaultdict[str, list[tuple[str, Workload]]] = defaultdict(list)  # With its namespace.
         for service in (view(manifest, Service) for manifest in self.of("v1", "Service")):
             name, namespace, selector = service.metadata.name, service.metadata.namespace, service.spec.selector
-            for workload in self.workloads_with(selector, namespace) if selector else ():
+            for workload in self.selected_by(LabelSelector(selector), namespace) if selector else ():
                 self.services_of[workload].append(service)
                 self._behind_service[name].append((namespace, workload))
 
@@ -65,14 +65,14 @@ class Inventory:
         found = [m for m in self._by_name.get(name, ()) if m["kind"] == kind and m["apiVersion"] == api_version]
         return [manifest for manifest in found if may_be_same_namespace(namespace_of(manifest), namespace)]
 
-    def workloads_with(self, labels: dict[str, Any], namespace: str) -> list[Workload]:
-        """The workloads whose pods have all of these labels."""
-        groups = (self._by_label.get((key, str(value)), []) for key, value in labels.items())
+    def selected_by(self, selector: LabelSelector, namespace: str) -> list[Workload]:
+        """The workloads whose pods match. Only those with the selector's rarest label are looked at."""
+        groups = (self._by_label.get((key, str(value)), []) for key, value in selector.match_labels.items())
         return [
             workload
             for workload in min(groups, key=len, default=self.workloads)
             if may_be_same_namespace(workload.metadata.namespace, namespace)
-            and labels.items() <= workload.spec.template.metadata.labels.items()
+            and selector.matches(workload.spec.template.metadata.labels)
         ]
 
     def servers_of(self, reference: ServiceReference) -> list[Workload]:

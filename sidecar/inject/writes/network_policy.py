@@ -70,9 +70,8 @@ def egress_policy(operator: Operator) -> tuple[list[Manifest], list[str]]:
 def _egress_policies(inventory: Inventory) -> defaultdict[Workload, list[_Policy]]:
     policies = defaultdict(list)
     for policy in (view(manifest, _Policy) for manifest in inventory.shipped(NETWORKING, "NetworkPolicy")):
-        selector, limits_egress = policy.spec.pod_selector, "Egress" in policy.spec.policy_types or policy.spec.egress
-        for workload in inventory.workloads_with(selector.match_labels, policy.metadata.namespace):
-            if limits_egress and selector.matches(workload.spec.template.metadata.labels):
+        if "Egress" in policy.spec.policy_types or policy.spec.egress:
+            for workload in inventory.selected_by(policy.spec.pod_selector, policy.metadata.namespace):
                 policies[workload].append(policy)
     return policies
 
