@@ -10,7 +10,6 @@ from functools import partial
 
 import yaml
 
-from sidecar.inject.writes.yaml_text import block_text
 from tests.bench import inputs
 from tests.bench.inputs import in_turn, install, peak_memory, pod_for, settle, since, timed
 from tests.bench.report import Samples, at_most, sooner, within
@@ -151,7 +150,7 @@ def cluster_rows(plane, folder):
 def offline_rows(plane, folder):
     def write(name, items):
         (path := folder / name).mkdir()
-        (path / "all.yaml").write_text("---\n".join(map(block_text, [*items, objects.workload(namespace="ops")])))
+        (path / "all.yaml").write_text(objects.documents([*items, objects.workload(namespace="ops")]))
         (path / "kustomization.yaml").write_text(yaml.safe_dump({"resources": ["all.yaml"]}))
         return path
 

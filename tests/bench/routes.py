@@ -3,15 +3,14 @@
 import time
 from contextlib import ExitStack
 
-from sidecar.inject.writes.yaml_text import block_text
 from tests.bench import inputs
-from tests.bench.inputs import at_a_random_moment, in_turn, install, settle, since, timed
+from tests.bench.inputs import at_a_random_moment, in_turn, install, settle, since
 from tests.bench.report import Samples, at_most, more_by, sooner, within
-from tests.bench.whole_install import kubectl_in
+from tests.bench.whole_install import beside_kubectl
 from tests.lab import objects
 from tests.lab.control_plane import ControlPlane
 from tests.lab.pod import Pod
-from tests.lab.sidecar import READYGATE, Sidecar, environment
+from tests.lab.sidecar import Sidecar
 from tests.lab.webhook import Webhook
 
 
@@ -68,21 +67,14 @@ def wait_row(plane, folder, count):
         install(api, definitions)
         hooks = api.apply(objects.configuration(*(objects.hook(webhook.by_service(), crd) for crd in definitions)))
         stack.callback(api.delete, hooks)
-        (files := folder / "install.yaml").write_text("---\n".join(map(block_text, [*definitions, hooks])))
-        (samples := folder / "samples.yaml").write_text(
-            "---\n".join(map(block_text, map(objects.instance, definitions)))
-        )
+        (files := folder / "install.yaml").write_text(objects.documents([*definitions, hooks]))
+        (samples := folder / "samples.yaml").write_text(objects.documents(map(objects.instance, definitions)))
         settle(plane.server)
-        env, apply = environment(KUBECONFIG=plane.kubeconfig), ["apply", "--server-side", "--dry-run=server"]
         steps = [
             ["wait", "--for=condition=Established", "crd", *map(objects.name_of, definitions)],
-            [*apply, "-f", samples],
+            ["apply", "--server-side", "--dry-run=server", "-f", samples],
         ]
-        ours, peer = in_turn(
-            5,
-            lambda: timed([READYGATE, "wait", "-f", files], env=env),
-            lambda: sum(timed([*kubectl_in(folder), *step], env=env) for step in steps),
-        )
+        ours, peer = beside_kubectl(plane, folder, 5, ["wait", "-f", files], steps)
     what = f"`readygate wait -f`: {count} CRDs, each with a webhook"
     return sooner(what, Samples("", ours), [Samples("kubectl's `wait` and `apply`", peer)], 1)
 

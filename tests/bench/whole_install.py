@@ -3,7 +3,6 @@
 import msgspec
 
 from sidecar.checks.dry_run.smallest_object import Schema, smallest_value
-from sidecar.inject.writes.yaml_text import block_text
 from tests.bench import inputs
 from tests.bench.inputs import in_turn, install, settle, timed
 from tests.bench.report import Samples, sooner, within
@@ -30,19 +29,21 @@ def rolled_out_deployments(api, count):
     return workloads
 
 
-def kubectl_in(folder):
-    return [tools.kubernetes("kubectl"), f"--cache-dir={folder}/.cache"]
+def beside_kubectl(plane, folder, rounds, arguments, steps):
+    """Samples for one readygate command, and for the kubectl commands that do the same, one after the other."""
+    env = environment(KUBECONFIG=plane.kubeconfig)
+    kubectl = [tools.kubernetes("kubectl"), f"--cache-dir={folder}/.cache"]
+    return in_turn(
+        rounds,
+        lambda: timed([READYGATE, *arguments], env=env),
+        lambda: sum(timed([*kubectl, *step], env=env) for step in steps),
+    )
 
 
 def by_name(plane, folder, count):
     """Samples for readygate, and for kubectl."""
     names = [f"deploy/{objects.name_of(workload)}" for workload in rolled_out_deployments(plane.api, count)]
-    env = environment(KUBECONFIG=plane.kubeconfig)
-    ours, peer = in_turn(
-        7,
-        lambda: timed([READYGATE, "wait", *names], env=env),
-        lambda: timed([*kubectl_in(folder), "rollout", "status", *names], env=env),
-    )
+    ours, peer = beside_kubectl(plane, folder, 7, ["wait", *names], [["rollout", "status", *names]])
     return Samples("", ours), Samples("`kubectl rollout status`", peer)
 
 
@@ -52,19 +53,14 @@ def install_row(plane, folder, what, definitions):
     samples = list(samples_of(plane.api, definitions))
     (folder := folder / objects.unique()).mkdir()
     for name, items in {"crds": definitions, "workloads": workloads, "samples": samples}.items():
-        (folder / f"{name}.yaml").write_text("---\n".join(map(block_text, items)))
+        (folder / f"{name}.yaml").write_text(objects.documents(items))
     settle(plane.server)
-    env, kubectl = environment(KUBECONFIG=plane.kubeconfig), kubectl_in(folder)
     steps = [
         ["wait", "--for=condition=Established", "-f", folder / "crds.yaml"],
         ["rollout", "status", "-f", folder / "workloads.yaml"],
         ["apply", "--server-side", "--dry-run=server", "-f", folder / "samples.yaml"],
     ]
-    ours, peer = in_turn(
-        7,
-        lambda: timed([READYGATE, "wait", "-f", folder], env=env),
-        lambda: sum(timed([*kubectl, *step], env=env) for step in steps),
-    )
+    ours, peer = beside_kubectl(plane, folder, 7, ["wait", "-f", folder], steps)
     title = f"`readygate wait -f`: {what}, 3 Deployments, {len(samples)} custom resources"
     return sooner(title, Samples("", ours), [Samples("kubectl's `wait`, `rollout status` and `apply`", peer)], 1)
 

@@ -112,7 +112,7 @@ def many_servers(count, *, one_configuration=False):
 
 def many_installs(count):
     """Each workload has all that a chart would give it, and writes its own caBundle. They share a quota."""
-    rbac, quota = "rbac.authorization.k8s.io", {"hard": {"requests.memory": "1Ti"}}
+    rbac, quota = objects.RBAC, {"hard": {"requests.memory": "1Ti"}}
     definition = objects.crd("widgets.example.com")
     items = [definition, objects.manifest("v1", "ResourceQuota", "all", spec=quota)]
     for name in (f"w{number}" for number in range(count)):

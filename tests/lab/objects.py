@@ -1,6 +1,7 @@
 """Small Kubernetes objects for tests."""
 
 from sidecar.base import manifests
+from sidecar.inject.writes.yaml_text import block_text
 from tests.lab.api import unique
 
 RBAC = "rbac.authorization.k8s.io"
@@ -20,6 +21,10 @@ def manifest(api_version, kind, name=None, namespace=None, labels=None, **body):
 
 def parse(text):
     return manifests.all_objects(manifests.split(text, "test"))
+
+
+def documents(items):
+    return "---\n".join(map(block_text, items))
 
 
 def name_of(item):

@@ -8,10 +8,7 @@ import pytest
 
 from sidecar.inject.writes.yaml_text import block_text
 from tests.lab.injecting import injected, many_installs, many_servers, removed
-
-
-def documents(items):
-    return "---\n".join(map(block_text, items))
+from tests.lab.objects import documents
 
 
 def one_list(items):

@@ -3,7 +3,6 @@
 import pytest
 import yaml
 
-from sidecar.inject.writes.yaml_text import block_text
 from tests.lab import objects
 from tests.lab.injecting import gate, refusal
 from tests.lab.sidecar import ROOT, run
@@ -22,7 +21,7 @@ def one(items, kind):
 
 
 def gate_items(items):
-    output = gate("---\n".join(map(block_text, items)))
+    output = gate(objects.documents(items))
     assert gate(output.text).text == output.text
     return output
 
@@ -78,4 +77,4 @@ def test_its_sidecar_is_fitted_to_the_pod(items):
 
 def test_without_its_config_map_the_checks_are_not_lost_in_silence(items):
     items.remove(one(items, "ConfigMap"))
-    assert "its ConfigMap is not in the input" in refusal("---\n".join(map(block_text, items)))
+    assert "its ConfigMap is not in the input" in refusal(objects.documents(items))

@@ -64,7 +64,7 @@ def random_text(rng, items):
         return block_text({"apiVersion": "v1", "kind": "List", "items": items})
     if style == "mixed":
         return yaml.safe_dump_all(items, default_flow_style=None, default_style=None, indent=4)
-    return "---\n".join(map(block_text, items)).replace("\n", rng.choice(["\n", "\r\n"]))
+    return objects.documents(items).replace("\n", rng.choice(["\n", "\r\n"]))
 
 
 @pytest.mark.parametrize("seed", range(150))
@@ -148,7 +148,7 @@ def test_mangled_manifests_are_gated_or_refused_and_never_crash(seed):
         items = random_operator(rng)
         items = objects.parse(injected(random_text(rng, items))[0]) if rng.random() < 0.4 else items
         try:
-            once = injected(scrambled(rng, "---\n".join(map(block_text, mangled(rng, items)))))[0]
+            once = injected(scrambled(rng, objects.documents(mangled(rng, items))))[0]
         except (UsageError, ValueError):
             refused += 1
         else:
